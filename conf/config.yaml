@@ -1,0 +1,15 @@
+defaults:
+  - _self_
+  - dataset: synthetic
+  - model: sage
+  - sampler: neighbor
+  - hardware: cpu
+  - experiment: null
+
+seed: 0
+train:
+  epochs: 200
+  max_steps: null
+  lr: 0.01
+  weight_decay: auto
+  patience: auto

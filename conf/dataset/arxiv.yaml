@@ -1,0 +1,8 @@
+name: arxiv
+_target_: gnnscale.data.public.OGB
+graph: ogbn_arxiv
+split: time
+root: ${data_folder:}
+url: https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip
+directed: false
+inductive: false

@@ -1,0 +1,8 @@
+name: products
+_target_: gnnscale.data.public.OGB
+graph: ogbn_products
+split: sales_ranking
+root: ${data_folder:}
+url: https://snap.stanford.edu/ogb/data/nodeproppred/products.zip
+directed: false
+inductive: false

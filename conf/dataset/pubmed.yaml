@@ -1,0 +1,3 @@
+defaults: [_planetoid, _self_]
+name: pubmed
+graph: PubMed

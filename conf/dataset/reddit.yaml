@@ -1,0 +1,5 @@
+name: reddit
+_target_: gnnscale.data.public.Reddit
+root: ${data_folder:}
+url: https://data.dgl.ai/dataset/reddit.zip
+inductive: false

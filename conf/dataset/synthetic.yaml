@@ -1,0 +1,10 @@
+name: synthetic
+_target_: gnnscale.data.synthetic.Synthetic
+nodes: 20000
+degree: 20
+features: 64
+classes: 10
+homophily: 0.6
+train_fraction: 0.2
+seed: 0
+inductive: false

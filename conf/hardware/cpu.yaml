@@ -1,0 +1,3 @@
+name: cpu
+threads: null
+precision: fp32

@@ -1,0 +1,3 @@
+name: cuda
+threads: null
+precision: fp32

@@ -1,0 +1,3 @@
+defaults: [_network, _self_]
+name: gcn
+layer: gnnscale.nn.GCN

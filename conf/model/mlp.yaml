@@ -1,0 +1,3 @@
+defaults: [_network, _self_]
+name: mlp
+layer: gnnscale.nn.Dense

@@ -1,0 +1,5 @@
+defaults: [_network, _self_]
+name: sage
+layer: gnnscale.nn.SAGE
+aggregator: mean
+normalize: false

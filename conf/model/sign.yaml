@@ -1,0 +1,3 @@
+defaults: [_network, _self_]
+name: sign
+_target_: gnnscale.nn.SIGN

@@ -1,0 +1,5 @@
+name: cluster
+_target_: gnnscale.sampling.Cluster
+batch_size: auto
+parts: auto
+partition: metis

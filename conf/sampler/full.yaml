@@ -1,0 +1,2 @@
+name: full
+_target_: gnnscale.sampling.Full

@@ -1,0 +1,4 @@
+name: neighbor
+_target_: gnnscale.sampling.Neighbor
+batch_size: 1024
+fanouts: 10

@@ -1,0 +1,1 @@
+"""Train graph neural networks on graphs too big for full-batch training."""

@@ -1,0 +1,61 @@
+"""Readers of the folders that OGB, GraphSAINT and DGL publish their graphs in."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from gnnscale.data.reading import Npz, read_json, read_npy, reading, sparse_edges
+from gnnscale.data.source import EdgeChunk, RawGraph, Split, row_chunks
+
+SAINT_FILES = ["adj_full.npz", "feats.npy", "class_map.json", "role.json"]
+REDDIT_FILES = ["reddit_data.npz", "reddit_graph.npz"]
+
+
+def ogb_files(split: str) -> list[str]:
+    raw = [f"raw/{name}.csv.gz" for name in ("edge", "node-feat", "node-label")]
+    return raw + [f"split/{split}/{name}.csv.gz" for name in ("train", "valid", "test")]
+
+
+def read_ogb(folder: Path, split: str) -> RawGraph:
+    edges, features, labels, *parts = (folder / name for name in ogb_files(split))
+    y = np.concatenate(list(_csv_chunks(labels, np.float32)))[:, 0]
+    nodes = Split(*(np.concatenate(list(_csv_chunks(part, np.int64)))[:, 0] for part in parts))
+    chunks = (EdgeChunk(chunk[:, 0], chunk[:, -1]) for chunk in _csv_chunks(edges, np.int64))
+    return RawGraph(str(folder), len(y), chunks, _csv_chunks(features, np.float32), y, nodes)
+
+
+def _csv_chunks(path: Path, dtype: type) -> Iterator[np.ndarray]:
+    """A table of numbers with no header."""
+    import pyarrow
+    import pyarrow.csv
+
+    options = pyarrow.csv.ReadOptions(
+        autogenerate_column_names=True, block_size=2**24, use_threads=False
+    )
+    with reading(path, "a CSV of numbers"):
+        names = pyarrow.csv.open_csv(path, options).schema.names
+        types = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pyarrow.from_numpy_dtype(dtype)), null_values=[]
+        )
+        for batch in pyarrow.csv.open_csv(path, options, convert_options=types):
+            yield batch.to_tensor().to_numpy()
+
+
+def read_saint(folder: Path) -> RawGraph:
+    adjacency, features, classes, roles = (folder / name for name in SAINT_FILES)
+    x, by_node, role = read_npy(features), read_json(classes), read_json(roles)
+    with reading(classes, "a map from each node to its class"):
+        labels = np.array([by_node.get(str(node), -1) for node in range(len(x))])
+    with reading(roles, "lists of nodes named tr, va and te"):
+        split = Split(*(np.array(role[name], np.int64) for name in ("tr", "va", "te")))
+    return RawGraph(str(folder), len(x), sparse_edges(Npz(adjacency)), row_chunks(x), labels, split)
+
+
+def read_reddit(folder: Path) -> RawGraph:
+    arrays, adjacency = (Npz(folder / name) for name in REDDIT_FILES)
+    x, roles = arrays["feature"], arrays["node_types"]
+    split = Split(*(np.flatnonzero(roles == role) for role in (1, 2, 3)))
+    return RawGraph(
+        str(folder), len(x), sparse_edges(adjacency), row_chunks(x), arrays["label"], split
+    )

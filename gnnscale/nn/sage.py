@@ -1,0 +1,104 @@
+"""GraphSAGE and its aggregators."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gnnscale import ops
+from gnnscale.batch import Block
+from gnnscale.nn.layer import Layer, glorot, zeros
+
+
+class SAGE(Layer):
+    """W [h_v, aggregate of h_u] + b, scaled to unit length in hidden layers if `normalize`."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        last: bool,
+        aggregator: str = "mean",
+        normalize: bool = False,
+    ) -> None:
+        super().__init__()
+        self.normalize, self.copies_edges = normalize and not last, aggregator == "lstm"
+        self.reduce: ops.Reduce = "sum" if aggregator == "sum" else "mean"
+        self.aggregator = (
+            AGGREGATORS[aggregator](inputs, outputs) if aggregator in AGGREGATORS else None
+        )
+        if self.aggregator is None:
+            self.weight = glorot(2, inputs, outputs)
+        else:
+            self.weight = glorot(1, inputs + self.aggregator.width, outputs)
+        self.bias = zeros(outputs)
+
+    def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
+        fused = ops.IDENTITY if self.normalize else activation
+        if self.aggregator is None:
+            out = ops.convolve(block, h, self.weight, self.bias, self.reduce, fused)
+        else:
+            rows = [h.index_select(0, block.own), self.aggregator(block, h, activation.key)]
+            out = ops.linear(torch.cat(rows, 1), self.weight, self.bias, fused)
+        return ops.activate(F.normalize(out), activation) if self.normalize else out
+
+
+class Aggregator(nn.Module):
+    """Maps a block, a table and a key to `width` columns for each destination."""
+
+    width: int
+
+
+class Max(Aggregator):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.width = inputs
+
+    def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
+        return ops.maximum(block, h)
+
+
+class Pool(Aggregator):
+    """The maximum of ReLU(W h_u + b)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.width = _inner_width(inputs, outputs)
+        self.weight, self.bias = glorot(1, inputs, self.width), zeros(self.width)
+
+    def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
+        block, rows = ops.trim_table(block, h)
+        pooled = ops.linear(h, self.weight, self.bias, ops.Activation(relu=True), rows)
+        return ops.maximum(block, pooled)
+
+
+class LSTM(Aggregator):
+    """An LSTM's last state after the neighbours: shuffled in training, else in order of id."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.width = _inner_width(inputs, outputs)
+        self.lstm = nn.LSTM(inputs, self.width)
+
+    def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
+        ids = block.sources if block.ids is None else block.ids[block.sources]
+        rank = ids if key is None else (ops.uniform(key.fold(1), ids) * 2**24).long()
+        row = ops.per_edge(block, torch.arange(block.destinations, device=h.device))
+        sources = block.sources[(row << 31 | rank).argsort(stable=True)]
+        lengths, out = block.indptr.diff(), h.new_zeros(block.destinations, self.width)
+        # Lengths within a factor of two share a call, so a hub pads no other row.
+        buckets = lengths.float().log2().ceil()
+        for bucket in buckets[lengths > 0].unique():
+            rows = (buckets == bucket).nonzero().squeeze(1)
+            last = lengths[rows] - 1
+            steps = torch.arange(int(last.max()) + 1, device=h.device).unsqueeze(1).minimum(last)
+            states, _ = self.lstm(F.embedding(sources[block.indptr[rows] + steps], h))
+            out[rows] = states[last, torch.arange(len(rows), device=h.device)]
+        return out
+
+
+def _inner_width(inputs: int, outputs: int) -> int:
+    """Not the width of a bag of words, which would square, nor of a handful of classes."""
+    return min(inputs, max(outputs, 64))
+
+
+AGGREGATORS = {"max": Max, "pool": Pool, "lstm": LSTM}

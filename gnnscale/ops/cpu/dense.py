@@ -1,0 +1,87 @@
+"""Matrix products of one tile, on one thread.
+
+They are written here because a BLAS cannot be called between a thread's gather and its
+activation at full speed: torch's runs at half speed on AMD CPUs, and packs its operands again
+for every tile. A product is made of blocks of 6 rows by one panel, each summed in registers.
+"""
+
+from gnnscale.ops.arrays import Matrix, Stack
+from gnnscale.ops.cpu.jit import helper, inlined
+from gnnscale.ops.cpu.simd import PANEL, element, load_panel, store, zero_panel
+
+HEIGHT = 6
+
+
+@inlined
+def _block(
+    left: Matrix,
+    at: int,
+    row_step: int,
+    inner_step: int,
+    height: int,
+    right: Matrix,
+    right_at: int,
+    inner: int,
+    out: Matrix,
+    out_at: int,
+    add: bool,
+) -> None:
+    """One block of `left` times `right`. The steps let `left` be read transposed."""
+    # Rows past the height repeat the last one, and are not stored.
+    last = (height - 1) * row_step
+    r1, r2, r3 = min(row_step, last), min(2 * row_step, last), min(3 * row_step, last)
+    r4, r5 = min(4 * row_step, last), last
+    s0 = s1 = s2 = s3 = s4 = s5 = zero_panel()
+    for k in range(inner):
+        panel, a = load_panel(right, right_at + k * right.shape[-1], -1), at + k * inner_step
+        s0 += element(left, a) * panel
+        s1 += element(left, a + r1) * panel
+        s2 += element(left, a + r2) * panel
+        s3 += element(left, a + r3) * panel
+        s4 += element(left, a + r4) * panel
+        s5 += element(left, a + r5) * panel
+    step = out.shape[-1]
+    _put(out, out_at, s0, True, add)
+    _put(out, out_at + step, s1, height > 1, add)
+    _put(out, out_at + 2 * step, s2, height > 2, add)
+    _put(out, out_at + 3 * step, s3, height > 3, add)
+    _put(out, out_at + 4 * step, s4, height > 4, add)
+    _put(out, out_at + 5 * step, s5, height > 5, add)
+
+
+@inlined
+def _put(out: Matrix, at: int, sums: float, wanted: bool, add: bool) -> None:
+    if wanted:
+        store(out, at, sums + load_panel(out, at, -1) if add else sums, -1)
+
+
+@helper
+def multiply(rows: Matrix, count: int, panels: Stack, groups: int, width: int, out: Matrix) -> None:
+    """`out = rows @ weight` for each group of columns, `width` columns of `out` a group.
+
+    Whole panels are written, so `out` needs a panel of spare columns.
+    """
+    inner, stride = panels.shape[1], rows.shape[1]
+    per_group = len(panels) // groups
+    for p in range(len(panels)):
+        group, column = p // per_group, p % per_group * PANEL
+        for i in range(0, count, HEIGHT):
+            at, to = i * stride + group * inner, i * out.shape[1] + group * width + column
+            height = min(HEIGHT, count - i)
+            _block(rows, at, stride, 1, height, panels, p * inner * PANEL, inner, out, to, False)
+
+
+@helper
+def correlate(rows: Matrix, partner: Matrix, count: int, width: int, sums: Stack) -> None:
+    """`sums[g] += rows.T @ partner` for each group g of columns, `width` of `partner` a group.
+
+    Whole panels are read and written, so `partner` and `sums` need spare columns.
+    """
+    groups, inner, padded = sums.shape
+    stride = rows.shape[1]
+    for group in range(groups):
+        for column in range(0, width, PANEL):
+            for k in range(0, inner, HEIGHT):
+                at, to = group * inner + k, (group * inner + k) * padded + column
+                height, right = min(HEIGHT, inner - k), group * width + column
+                _block(rows, at, 1, stride, height, partner, right, count, sums, to, True)

@@ -1,0 +1,64 @@
+"""Decorators that turn annotated Python functions into Numba code.
+
+A kernel's signature is read from its annotations, so each is compiled exactly once, at
+import, and cached on disk. No compilation can then land inside a timed or metered step.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, get_type_hints
+
+import numba
+import torch
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SCALARS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
+# Sums may be reordered, but NaN and infinity must still propagate.
+_OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that kernels call. It cannot allocate, so it counts no references."""
+    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper that is small and hot enough to belong inside its caller's loop."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls with tensors. It is parallel if it uses `prange`."""
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters)
+    parallel = "prange" in function.__code__.co_names
+    compiled = numba.njit(signature, parallel=parallel, nogil=True, cache=True, **_OPTIONS)(
+        function
+    )
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled(*map(_unwrap, arguments))
+
+    return cast(Function, call)
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if hasattr(hint, "_fields"):
+        fields = get_type_hints(hint, include_extras=True).values()
+        return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
+    element, rank = hint.__metadata__
+    return numba.types.Array(getattr(numba, element), rank, "C")
+
+
+def _unwrap(argument: Any) -> Any:
+    if isinstance(argument, torch.Tensor):
+        return argument.numpy(force=True)
+    if isinstance(argument, tuple):
+        return type(argument)(*map(_unwrap, argument))
+    return argument

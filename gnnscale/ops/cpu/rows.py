@@ -1,0 +1,112 @@
+"""Make the rows of one tile: gather them from a table, and finish them."""
+
+import numpy as np
+
+from gnnscale.ops.arrays import Bits, Matrix
+from gnnscale.ops.cpu.hashing import hash64, survivors
+from gnnscale.ops.cpu.jit import helper, inlined
+from gnnscale.ops.cpu.simd import STRIP, element, keep, load, positive, prefetch, store, zeros
+from gnnscale.ops.forms import CHANCE_BITS, Finish, Mixing
+
+RUN = 16  # edges summed in registers at a time; their rows are fetched one run ahead
+OWN_AHEAD = 4  # how many destinations ahead own rows are fetched
+LINE = 16  # floats in a cache line
+ONE = np.float32(1)  # a bare 1.0 would widen the arithmetic to doubles
+
+
+@inlined
+def first_lanes(count: int) -> int:
+    """The mask of the first `count` lanes."""
+    return -1 if count >= STRIP else (1 << count) - 1
+
+
+@inlined
+def live_lanes(mask: Bits, row: int, column: int) -> int:
+    """The lanes of a strip that an activation let through."""
+    return element(mask, row * mask.shape[1] + column // STRIP) if mask.size else -1
+
+
+@inlined
+def prefetch_strip(table: Matrix, offset: int, columns_left: int) -> None:
+    for line in range(0, STRIP, LINE):
+        prefetch(table, offset + min(line, columns_left - 1))
+    if columns_left <= STRIP:  # a row that is not aligned ends in one more line
+        prefetch(table, offset + columns_left - 1)
+
+
+@helper
+def gather(mixing: Mixing, table: Matrix, mask: Bits, first: int, count: int, out: Matrix) -> None:
+    """Write `count` rows of `mixing` applied to `table`, from `first` on, at the top of `out`."""
+    stride = table.shape[1]
+    width = stride // 2 if mixing.read_halves else stride
+    read, write = width * mixing.read_halves, width * mixing.write_halves
+    for v in range(first, first + count):
+        to = (v - first) * out.shape[1]
+        _own_part(mixing, table, mask, v, width, out, to)
+        if not len(mixing.indptr):
+            continue
+        start, end = element(mixing.indptr, v), element(mixing.indptr, v + 1)
+        row_scale = element(mixing.row_scale, v) if len(mixing.row_scale) else ONE
+        for run in range(start, max(end, start + 1), RUN):
+            for column in range(0, width, STRIP):
+                lanes, sums = first_lanes(width - column), zeros()
+                for e in range(run, min(run + RUN, end)):
+                    ahead = element(mixing.sources, min(e + RUN, len(mixing.sources) - 1))
+                    prefetch_strip(table, ahead * stride + read + column, width - column)
+                    u = element(mixing.sources, e)
+                    row = load(table, u * stride + read + column, lanes)
+                    if mask.size:
+                        row = keep(row, live_lanes(mask, u, column))
+                    sums += _factor(mixing, e, u) * row
+                sums = row_scale * sums
+                if run > start or not write:
+                    sums += load(out, to + write + column, lanes)
+                store(out, to + write + column, sums, lanes)
+
+
+@inlined
+def _factor(mixing: Mixing, edge: int, source: int) -> float:
+    if not len(mixing.source_scale):
+        return element(mixing.weight, edge) if len(mixing.weight) else ONE
+    scale = element(mixing.source_scale, source)
+    return element(mixing.weight, edge) * scale if len(mixing.weight) else scale
+
+
+@inlined
+def _own_part(
+    mixing: Mixing, table: Matrix, mask: Bits, v: int, width: int, out: Matrix, to: int
+) -> None:
+    own, stride = mixing.own, table.shape[1]
+    u = element(own, v) if len(own) else -1
+    ahead = element(own, min(v + OWN_AHEAD, len(own) - 1)) if len(own) else -1
+    scale = element(mixing.own_scale, v) if len(mixing.own_scale) else ONE
+    for column in range(0, width, STRIP):
+        lanes, row = first_lanes(width - column), zeros()
+        if ahead >= 0:
+            prefetch_strip(table, ahead * stride + column, width - column)
+        if u >= 0:
+            row = scale * load(table, u * stride + column, lanes & live_lanes(mask, u, column))
+        store(out, to + column, row, lanes)
+
+
+@helper
+def finish_rows(
+    finish: Finish, rows: Matrix, first: int, count: int, out: Matrix, mask: Bits
+) -> None:
+    """Finish the top `count` of `rows` into `out` from row `first`, noting in `mask` what passed."""
+    width, certain = out.shape[1], 1 << CHANCE_BITS
+    scale = certain / finish.keep
+    for v in range(first, first + count):
+        key = hash64(finish.key, element(finish.ids, v) if len(finish.ids) else v)
+        for column in range(0, width, STRIP):
+            lanes = first_lanes(width - column)
+            row, passed = load(rows, (v - first) * rows.shape[1] + column, lanes), -1
+            if len(finish.bias):
+                row += load(finish.bias, column, lanes)
+            if finish.relu:
+                passed = positive(row)
+            if finish.keep < certain:
+                passed &= survivors(key, column // STRIP, finish.keep)
+            if mask.size:
+                mask[v, column // STRIP] = passed
+            store(out, v * width + column, keep(scale * row, passed), lanes)

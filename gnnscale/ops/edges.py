@@ -1,0 +1,145 @@
+"""The primitives that samplers are made of. Node ids are int32 tensors throughout."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from gnnscale.batch import Block
+from gnnscale.graph import Graph
+from gnnscale.ops.backends import backend
+from gnnscale.ops.forms import Edges
+from gnnscale.ops.keys import Key
+
+
+def arange(count: int, like: Tensor) -> Tensor:
+    """The ids below `count`, on the device of `like`."""
+    return torch.arange(count, dtype=torch.int32, device=like.device)
+
+
+def _weighted(graph: Graph, edges: Edges) -> Edges:
+    if graph.weight is None or edges.positions is None:
+        return edges
+    return edges.times(graph.weight.index_select(0, edges.positions))
+
+
+def in_edges(graph: Graph, nodes: Tensor) -> Edges:
+    """All the incoming edges of each node."""
+    return _weighted(
+        graph, backend(nodes).sample_edges(graph, nodes, -1, None, graph.has_edge_data)
+    )
+
+
+def sample_edges(graph: Graph, nodes: Tensor, fanout: int, key: Key) -> Edges:
+    """min(fanout, d) distinct edges of each node, drawn evenly and weighted d / min(fanout, d)."""
+    edges = backend(nodes).sample_edges(graph, nodes, fanout, key, graph.has_edge_data)
+    return _weighted(graph, edges)
+
+
+def thin_edges(graph: Graph, nodes: Tensor, fanout: int, key: Key) -> Edges:
+    """The edges u -> v for which a uniform draw for u, the same for all v, is below fanout / d_v."""
+    edges = backend(nodes).thin_edges(graph, nodes, fanout, key, graph.has_edge_data)
+    return _weighted(graph, edges)
+
+
+def edges_between(graph: Graph, nodes: Tensor, sources: Tensor, positions: bool = False) -> Edges:
+    """The edges that reach `nodes` from any of `sources`."""
+    edges = backend(nodes).edges_between(graph, nodes, sources, positions or graph.has_edge_data)
+    return _weighted(graph, edges)
+
+
+def induce_scopes(graph: Graph, scopes: Tensor, members: Tensor) -> Edges:
+    """The edges inside each scope `members[scopes[s]:scopes[s + 1]]`, which is ascending.
+
+    Sources are places in `members`, since a node may be in several scopes.
+    """
+    return _weighted(graph, backend(members).induce_scopes(graph, scopes, members))
+
+
+def tally(graph: Graph, nodes: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct in-neighbours of `nodes`, and for each the sum of the `values` it points at."""
+    return backend(nodes).tally(graph, nodes, values)
+
+
+def walk(graph: Graph, roots: Tensor, length: int, key: Key) -> Tensor:
+    """A random walk against the edges from each root, as (length + 1, roots). Dead ends stay."""
+    return backend(roots).walk(graph, roots, length, key)
+
+
+def uniform(key: Key, ids: Tensor) -> Tensor:
+    """A number in [0, 1) for each id; equal ids get equal numbers."""
+    return backend(ids).uniform(key, ids)
+
+
+def integers(key: Key, count: int) -> Tensor:
+    """`count` whole numbers in [0, 2 ** 63)."""
+    return backend(key.state).integers(key, count)
+
+
+def relabel(known: Tensor, ids: Tensor, bound: int) -> tuple[Tensor, Tensor]:
+    """`known`, then the other distinct `ids` as they first appear; and `ids` as places in that.
+
+    All ids are below `bound`.
+    """
+    return backend(ids).relabel(known, ids, bound)
+
+
+def distinct(ids: Tensor, bound: int) -> Tensor:
+    return relabel(ids[:0], ids, bound)[0]
+
+
+def ascending(values: Tensor) -> Tensor:
+    """The distinct values, in order."""
+    return backend(values).ascending(values)
+
+
+def select(values: Tensor, wanted: Tensor) -> Tensor:
+    """The values where `wanted` is true."""
+    return values.masked_select(wanted)
+
+
+def split(graph: Graph, nodes: Tensor, budget: int, node_cost: int, edge_cost: int) -> list[Tensor]:
+    """`nodes` in runs that each cost at most `budget` and one node more."""
+    spent = (graph.degree.index_select(0, nodes).long() * edge_cost + node_cost).cumsum(0)
+    sizes = (spent // budget).unique_consecutive(return_counts=True)[1]
+    return list(nodes.split(sizes.tolist()))
+
+
+def per_edge(edges: Edges | Block, values: Tensor) -> Tensor:
+    """Each destination's value, once for each of its edges."""
+    return values.repeat_interleave(edges.indptr.diff(), output_size=len(edges.sources))
+
+
+def row_sums(edges: Edges) -> Tensor:
+    """The sum of each destination's edge weights."""
+    if edges.weight is None:
+        return edges.indptr.diff().float()
+    return torch.segment_reduce(edges.weight, "sum", offsets=edges.indptr, unsafe=True)
+
+
+def join(*lists: Edges) -> Edges:
+    """For each destination, its edges from all the lists."""
+    indptr = torch.stack([edges.indptr for edges in lists]).sum(0)
+    sources = lists[0].sources.new_empty(sum(len(edges.sources) for edges in lists))
+    weight, cursor = torch.ones_like(sources, dtype=torch.float32), indptr[:-1]
+    for edges in lists:
+        places = per_edge(edges, cursor - edges.indptr[:-1]) + arange(len(edges.sources), sources)
+        sources.index_copy_(0, places, edges.sources)
+        if edges.weight is not None:
+            weight.index_copy_(0, places, edges.weight)
+        cursor = cursor + edges.indptr.diff()
+    return Edges(indptr, sources, weight)
+
+
+def compact(block: Block) -> tuple[Block, Tensor]:
+    """The block over a table of only the rows it reads, destinations first; and those rows."""
+    rows, sources = relabel(block.own, block.sources, block.table_rows)
+    compacted = replace(
+        block,
+        sources=sources,
+        own=arange(block.destinations, rows),
+        degree=block.degree.index_select(0, rows),
+        ids=rows if block.ids is None else block.ids.index_select(0, rows),
+        symmetric=False,
+    )
+    return compacted, rows

@@ -1,0 +1,87 @@
+"""The forms in which the device-neutral code describes work to a backend.
+
+An empty array stands for an absent one: no edges, no own rows, or factors that are all 1.
+"""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from gnnscale.ops.arrays import Floats, Ids, Matrix, Offsets
+
+CHANCE_BITS = 16  # dropout rates are multiples of 2 ** -16
+SLOPE = 0.2  # of the LeakyReLU on attention scores
+
+
+class Mixing(NamedTuple):
+    """A sparse linear map from a table to `rows` rows. Row v is made of two parts:
+
+        own part:    own_scale[v] * table[own[v]], or nothing where own[v] is -1
+        neighbours:  row_scale[v] * sum of weight[e] * source_scale[u] * table[u] over edges u -> v
+
+    The parts are added, or set side by side if `write_halves`. With `read_halves`, the own part
+    reads the left half of the table and the neighbours read the right.
+    """
+
+    rows: int
+    indptr: Offsets
+    sources: Ids
+    weight: Floats
+    row_scale: Floats
+    source_scale: Floats
+    own: Ids
+    own_scale: Floats
+    read_halves: bool = False
+    write_halves: bool = False
+
+    def width(self, table_width: int) -> int:
+        return table_width // (1 + self.read_halves) * (1 + self.write_halves)
+
+
+class Finish(NamedTuple):
+    """What happens to a row last: a bias, then ReLU, then dropout."""
+
+    bias: Floats
+    relu: bool
+    keep: int  # the chance to survive dropout, out of 2 ** CHANCE_BITS
+    key: int
+    ids: Ids  # what identifies a row to dropout, if not its number
+
+
+class Attention(NamedTuple):
+    """A softmax over each destination's edges and itself, for each head.
+
+    An edge u -> v scores LeakyReLU(source_vector . table[u] + own_vector . table[own[v]]).
+    The vectors are (heads, width); the table has `width` columns for each head, or for all.
+    """
+
+    indptr: Offsets
+    sources: Ids
+    weight: Floats
+    own: Ids
+    table: Matrix
+    source_vector: Matrix
+    own_vector: Matrix
+    keep: int
+    key: int
+
+
+class Transposed(NamedTuple):
+    """A block's edges grouped by table row, for a backward pass that gathers and never scatters."""
+
+    indptr: Offsets
+    sources: Ids  # destinations of the block
+    order: Offsets  # each edge's place in the block, where asked for
+    own: Ids  # the destination that each table row is, or -1
+
+
+class Edges(NamedTuple):
+    """Some incoming edges of a list of nodes, as CSR, with sources as ids in the graph."""
+
+    indptr: Tensor
+    sources: Tensor
+    weight: Tensor | None = None  # the edge's weight times the sampler's correction
+    positions: Tensor | None = None  # in the graph's `indices`, where asked for
+
+    def times(self, factors: Tensor) -> "Edges":
+        return self._replace(weight=factors if self.weight is None else self.weight * factors)

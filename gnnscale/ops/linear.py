@@ -1,0 +1,172 @@
+"""Differentiable linear operations: aggregation, dense products, and the two fused.
+
+A weight is (parts, in, out). Only a bit for each output is kept for the backward pass, so a
+layer's output is freed as soon as the next layer is done with it.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnscale.batch import Block
+from gnnscale.ops.activation import IDENTITY, Activation
+from gnnscale.ops.backends import backend
+from gnnscale.ops.edges import arange, compact
+from gnnscale.ops.forms import Mixing
+from gnnscale.ops.mixing import Reduce, aggregation, backwards, picking
+
+GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
+
+
+class _Transform(torch.autograd.Function):
+    """activation(mixing(table) @ weight + bias), where weight and bias are optional."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        table: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        mixing: Mixing,
+        block: Block | None,
+        activation: Activation,
+    ) -> Tensor:
+        ctx.mixing, ctx.block, ctx.scale = mixing, block, activation.scale
+        ctx.groups = 1 if weight is None or mixing.write_halves else len(weight)
+        out, mask, _ = backend(table).transform(
+            mixing,
+            table,
+            activation.finish(bias, table),
+            weight=None if weight is None else weight.reshape(ctx.groups, -1, weight.shape[2]),
+            groups=ctx.groups,
+            keep_mask=activation.masks and any(ctx.needs_input_grad),
+        )
+        ctx.save_for_backward(None if weight is None else table, weight, mask)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (table, weight, mask), grad = ctx.saved_tensors, grad.contiguous()
+        wants_table, _, wants_bias = ctx.needs_input_grad[:3]
+        ops, mixing, groups, scale = backend(grad), ctx.mixing, ctx.groups, ctx.scale
+        to_table = to_weight = None
+        to_bias = ops.column_sums(grad, mask) * scale if wants_bias else None
+        plain = IDENTITY.finish(None, grad)
+        if wants_table and weight is None:
+            back = _scaled(backwards(mixing, ctx.block), scale)
+            back = back._replace(read_halves=mixing.write_halves, write_halves=mixing.read_halves)
+            to_table, _, _ = ops.transform(back, grad, plain, table_mask=mask)
+        elif wants_table:
+            # One gather, of the gradient along the reversed edges, serves both products.
+            to_table, _, sums = ops.transform(
+                backwards(mixing, ctx.block),
+                grad,
+                plain,
+                weight=(weight.mT * scale).reshape(groups, -1, weight.shape[1]),
+                table_mask=mask,
+                partner=table,
+                groups=groups,
+            )
+            to_weight = sums.reshape(weight.mT.shape).mT * scale
+        elif weight is not None:
+            # Gathering the rows again is cheaper than having kept them.
+            _, _, sums = ops.transform(
+                mixing, table, None, partner=grad, partner_mask=mask, groups=groups
+            )
+            to_weight = sums.reshape(weight.shape) * scale
+        return to_table, to_weight, to_bias, None, None, None
+
+
+def _scaled(mixing: Mixing, factor: float) -> Mixing:
+    if factor == 1:
+        return mixing
+    row_scale, own_scale = (
+        scale * factor if len(scale) else scale.new_full((mixing.rows,), factor)
+        for scale in (mixing.row_scale, mixing.own_scale)
+    )
+    return mixing._replace(row_scale=row_scale, own_scale=own_scale)
+
+
+def _transform(
+    table: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mixing: Mixing,
+    block: Block | None,
+    activation: Activation,
+) -> Tensor:
+    return _Transform.apply(table.contiguous(), weight, bias, mixing, block, activation)
+
+
+def linear(
+    table: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None = None,
+    activation: Activation = IDENTITY,
+    rows: Tensor | None = None,
+) -> Tensor:
+    """activation(table[rows] @ weight + bias). With several parts, each maps its share of columns."""
+    if rows is not None and table.requires_grad:
+        table, rows = table.index_select(0, rows), None
+    mixing = picking(arange(len(table), table) if rows is None else rows)
+    return _transform(table, weight, bias, mixing, None, activation)
+
+
+def activate(table: Tensor, activation: Activation, rows: Tensor | None = None) -> Tensor:
+    """activation(table[rows])."""
+    if rows is None and not activation.masks:
+        return table
+    return linear(table, None, None, activation, rows)
+
+
+def aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool = False) -> Tensor:
+    """Each destination's aggregate, after its own row if `with_own`. No edges give zero."""
+    return _transform(table, None, None, aggregation(block, reduce, with_own), block, IDENTITY)
+
+
+def trim_table(block: Block, table: Tensor) -> tuple[Block, Tensor | None]:
+    """The block and the rows to read, leaving out the rows of a large table that it never reads."""
+    if table.requires_grad or 2 * block.destinations > block.table_rows:
+        return block, None
+    if "compact" not in block.memo:
+        block.memo["compact"] = compact(block)
+    return block.memo["compact"]
+
+
+def multiplies_first(block: Block, width: int, out: int, gathered: int, products: int) -> bool:
+    """Whether it is cheaper to multiply the table's rows than the destinations' aggregates.
+
+    Aggregating first would sum `gathered` floats an edge; either way a row takes `products`.
+    """
+    edges = len(block.sources)
+    rows = min(block.table_rows, edges + block.destinations)
+    saved = GATHER_COST * edges * (gathered - out)
+    return saved > (rows - block.destinations) * products + GATHER_COST * rows * width
+
+
+def convolve(
+    block: Block,
+    table: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    reduce: Reduce,
+    activation: Activation = IDENTITY,
+) -> Tensor:
+    """activation(aggregate @ weight + bias), in whichever order the sizes make cheapest.
+
+    A weight of two parts maps the destination's own row with the first.
+    """
+    parts, width, out = weight.shape
+    with_own = parts == 2
+    if multiplies_first(block, width, out, width, weight.numel()):
+        block, rows = trim_table(block, table)
+        table = linear(table, weight.transpose(0, 1).reshape(1, width, -1), rows=rows)
+        mixing = aggregation(block, reduce, with_own)
+        mixing = mixing._replace(read_halves=with_own, write_halves=False)
+        return _transform(table, None, bias, mixing, block, activation)
+    if table.requires_grad and block.table_rows > 1.5 * block.destinations:
+        # The fused backward pass would multiply, and keep, every row of the table.
+        aggregates = aggregate(block, table, reduce, with_own)
+        return linear(aggregates, weight.reshape(1, -1, out), bias, activation)
+    return _transform(table, weight, bias, aggregation(block, reduce, with_own), block, activation)

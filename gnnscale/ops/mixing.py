@@ -1,0 +1,72 @@
+"""Turn a block into the sparse linear map that a layer asks for, and into its transpose."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gnnscale.batch import Block
+from gnnscale.ops.backends import backend
+from gnnscale.ops.edges import arange
+from gnnscale.ops.forms import Mixing, Transposed
+
+Reduce = Literal["sum", "mean", "gcn"]
+
+
+def picking(rows: Tensor) -> Mixing:
+    """The map that copies the given rows of a table."""
+    ones = rows.new_empty(0, dtype=torch.float32)
+    return Mixing(
+        len(rows), rows.new_empty(0, dtype=torch.int64), rows[:0], *[ones] * 3, rows, ones
+    )
+
+
+def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
+    """A sum or mean over the neighbours, beside the own row if `with_own`; or GCN's sum over both."""
+    mixing = picking(block.own)._replace(indptr=block.indptr, sources=block.sources)
+    if block.weight is not None:
+        mixing = mixing._replace(weight=block.weight)
+    degree = block.degree.index_select(0, block.own)
+    if reduce == "gcn":
+        mixing = mixing._replace(row_scale=(degree + 1).rsqrt(), own_scale=1 / (degree + 1))
+        if block.symmetric or block.table_rows <= len(block.sources):
+            return mixing._replace(source_scale=(block.degree + 1).rsqrt())
+        # The table may be the whole graph, and a step must not cost a pass over that.
+        weight = (block.degree.index_select(0, block.sources) + 1).rsqrt()
+        return mixing._replace(weight=weight if block.weight is None else weight * block.weight)
+    if reduce == "mean":
+        mixing = mixing._replace(row_scale=1 / degree.where(degree > 0, 1))
+    return mixing._replace(write_halves=True) if with_own else mixing._replace(own=block.own[:0])
+
+
+def transposed(block: Block, with_order: bool) -> Transposed:
+    """The block's edges by table row, worked out once for each block."""
+    if block.symmetric and not with_order:
+        return Transposed(block.indptr, block.sources, block.indptr[:0], block.own)
+    name = f"transposed {with_order}"
+    if name not in block.memo:
+        edges = backend(block.own).transpose(
+            block.indptr, block.sources, block.table_rows, with_order
+        )
+        own = block.own.new_full((block.table_rows,), -1)
+        own[block.own] = arange(block.destinations, own)
+        block.memo[name] = Transposed(*edges, own)
+    return block.memo[name]
+
+
+def backwards(mixing: Mixing, block: Block | None) -> Mixing:
+    """The transpose of a mixing made from `block`, or of the identity. Halves are left as they are."""
+    if block is None:
+        return mixing
+    reorder = len(mixing.weight) > 0 and not block.symmetric
+    back = transposed(block, with_order=reorder)
+    return mixing._replace(
+        rows=block.table_rows,
+        indptr=back.indptr,
+        sources=back.sources,
+        weight=mixing.weight.index_select(0, back.order) if reorder else mixing.weight,
+        row_scale=mixing.source_scale,
+        source_scale=mixing.row_scale,
+        own=back.own if len(mixing.own) else mixing.own,
+        own_scale=mixing.own_scale[back.own] if len(mixing.own_scale) else mixing.own_scale,
+    )

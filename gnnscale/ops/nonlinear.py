@@ -1,0 +1,74 @@
+"""Differentiable aggregations that are not linear: attention and the maximum."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnscale.batch import Block
+from gnnscale.ops.activation import survival
+from gnnscale.ops.backends import backend
+from gnnscale.ops.forms import Attention
+from gnnscale.ops.keys import Key
+from gnnscale.ops.mixing import transposed
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, table: Tensor, source: Tensor, own: Tensor, block: Block, keep: int, key: int
+    ) -> Tensor:
+        weight = table.new_empty(0) if block.weight is None else block.weight
+        ctx.block, ctx.draws = block, (keep, key)
+        ctx.edges = block.indptr, block.sources, weight, block.own
+        out, shares = backend(table).attend(Attention(*ctx.edges, table, source, own, keep, key))
+        ctx.save_for_backward(table, source, own, shares)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, shares = ctx.saved_tensors
+        work = Attention(*ctx.edges, *inputs, *ctx.draws)
+        back = transposed(ctx.block, with_order=True) if ctx.needs_input_grad[0] else None
+        return (
+            *backend(grad).attend_backward(work, back, shares, grad.contiguous()),
+            None,
+            None,
+            None,
+        )
+
+
+def attend(
+    block: Block,
+    table: Tensor,
+    vectors: Tensor,
+    dropout: float = 0.0,
+    key: Key | None = None,
+) -> Tensor:
+    """Each head's sum over the neighbours and the destination itself, weighted by attention.
+
+    `vectors` is (2, heads, width), for the source and the destination. The table has `width` columns for each head, or `width` that
+    all heads share. The heads' sums come side by side.
+    """
+    inputs = table.contiguous(), *vectors.contiguous()
+    return _Attend.apply(*inputs, block, survival(dropout, key), int(key or 0))
+
+
+class _Maximum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, block: Block) -> Tensor:
+        out, winners = backend(table).maximum(block.indptr, block.sources, table)
+        ctx.save_for_backward(winners, block.indptr)
+        ctx.shape = table.shape
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        winners, indptr = ctx.saved_tensors
+        grad = grad * (indptr.diff() > 0).unsqueeze(1)
+        return grad.new_zeros(ctx.shape).scatter_add_(0, winners.long(), grad), None
+
+
+def maximum(block: Block, table: Tensor) -> Tensor:
+    """The column-wise maximum over each destination's neighbours. No edges give zero."""
+    return _Maximum.apply(table.contiguous(), block)

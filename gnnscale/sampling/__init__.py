@@ -1,0 +1,29 @@
+"""Samplers: each is a way to make blocks."""
+
+from gnnscale.sampling.cluster import GAS, Cluster
+from gnnscale.sampling.control_variate import ControlVariate
+from gnnscale.sampling.full import Full
+from gnnscale.sampling.hops import HopSampler, Labor, Neighbor
+from gnnscale.sampling.importance import FastGCN, Ladies
+from gnnscale.sampling.saint import Saint, SaintEdge, SaintNode
+from gnnscale.sampling.sampler import Sampler
+from gnnscale.sampling.shadow import Shadow
+from gnnscale.sampling.subgraph import SubgraphSampler
+
+__all__ = [
+    "GAS",
+    "Cluster",
+    "ControlVariate",
+    "FastGCN",
+    "Full",
+    "HopSampler",
+    "Labor",
+    "Ladies",
+    "Neighbor",
+    "Saint",
+    "SaintEdge",
+    "SaintNode",
+    "Sampler",
+    "Shadow",
+    "SubgraphSampler",
+]

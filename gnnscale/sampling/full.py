@@ -1,0 +1,23 @@
+"""Full-batch training."""
+
+from torch import Tensor
+
+from gnnscale import ops
+from gnnscale.batch import Batch
+from gnnscale.graph import Dataset
+from gnnscale.sampling.blocks import exact_blocks
+from gnnscale.sampling.sampler import Sampler
+
+
+class Full(Sampler):
+    """One step an epoch, on every training node with all its edges."""
+
+    def __init__(self, data: Dataset, depth: int) -> None:
+        super().__init__(data, depth, data.train, len(data.train))
+
+    def prepare(self) -> None:
+        blocks = exact_blocks(self.graph, self.items, self.depth, self.graph.strength)
+        self.everything = Batch(blocks, self.items)
+
+    def batch(self, items: Tensor, key: ops.Key) -> Batch:
+        return self.everything

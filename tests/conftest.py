@@ -1,0 +1,80 @@
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import gnnscale
+
+# Numba notices a change to a kernel's own file, but not to a helper in another.
+_kernels = sorted((Path(gnnscale.__file__).parent / "ops").rglob("*.py"))
+_digest = hashlib.sha256(
+    b"".join(
+        path.read_bytes() for path in _kernels if "cpu" in path.parts or path.name == "forms.py"
+    )
+)
+os.environ.setdefault(
+    "NUMBA_CACHE_DIR",
+    f"{tempfile.gettempdir()}/gnnscale-kernels-{os.getuid()}-{_digest.hexdigest()[:12]}",
+)
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["GNNSCALE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("GNNSCALE_DATA", "")).absolute()
+    if not (folder / "planetoid").exists():
+        pytest.skip("set GNNSCALE_DATA to a folder with the public sample graphs")
+    return folder
+
+
+class Command:
+    """The gnnscale command, run in a scratch folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, *arguments, **options):
+        command = [sys.executable, "-P", "-m", "gnnscale", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.folder, text=True, **pipes, **options)
+
+    def __call__(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate(timeout=600)
+        assert "Traceback" not in out + err
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def train(self, *arguments, name="run"):
+        done = self(*arguments, f"hydra.run.dir={name}")
+        assert done.returncode == 0, done.stderr
+        return self.result(name)
+
+    def sweep(self, *arguments, name="sweep"):
+        done = self("-m", *arguments, f"hydra.sweep.dir={name}")
+        assert done.returncode == 0, done.stderr
+        return self.results(name)
+
+    def result(self, name):
+        return json.loads((self.folder / name / "result.json").read_text())
+
+    def results(self, name):
+        runs = [path for path in (self.folder / name).iterdir() if path.is_dir()]
+        return [self.result(run) for run in sorted(runs, key=lambda run: int(run.name))]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Command(tmp_path)

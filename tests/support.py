@@ -1,0 +1,124 @@
+"""Small graphs, and objects built from the real configs."""
+
+import functools
+
+import numpy as np
+import torch
+from hydra import compose, initialize_config_module
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
+
+from gnnscale import config, ops, overrides
+from gnnscale.assemble import maker
+from gnnscale.batch import Block
+from gnnscale.engine.adam import Adam
+from gnnscale.engine.learner import Learner
+from gnnscale.graph import Dataset, Graph
+from gnnscale.tasks import Classification
+
+SAMPLERS = overrides.choices("sampler")
+
+
+def graph_of(adjacency):
+    """adjacency[v, u] is the weight of u -> v."""
+    adjacency = torch.as_tensor(adjacency).float().fill_diagonal_(0)
+    rows, columns = adjacency.nonzero().T
+    indptr = torch.searchsorted(rows.contiguous(), torch.arange(len(adjacency) + 1))
+    weight = adjacency[rows, columns]
+    weighted = bool((weight != 1).any())
+    return Graph(indptr, columns.int(), adjacency.equal(adjacency.T), weight if weighted else None)
+
+
+def random_graph(nodes=60, density=0.1, seed=0, directed=False, weighted=False):
+    """With a hub, and isolated nodes at the end."""
+    generator = torch.Generator().manual_seed(seed)
+    adjacency = (torch.rand(nodes, nodes, generator=generator) < density).float()
+    adjacency[0, 1 : nodes * 3 // 4] = 1
+    if weighted:
+        adjacency *= 0.5 + torch.rand(nodes, nodes, generator=generator)
+    adjacency[-2:], adjacency[:, -2:] = 0, 0
+    return graph_of(adjacency if directed else adjacency.triu() + adjacency.triu().T)
+
+
+graphs = st.builds(
+    random_graph,
+    st.integers(3, 220),
+    st.sampled_from([0, 0.03, 0.3]),
+    st.integers(0, 99),
+    st.booleans(),
+    st.booleans(),
+)
+
+
+def dense(edges, columns):
+    """A block or list of edges as a matrix of weights."""
+    rows = torch.arange(len(edges.indptr) - 1).repeat_interleave(edges.indptr.diff())
+    weight = torch.ones(len(rows)) if edges.weight is None else edges.weight
+    matrix = torch.zeros(len(edges.indptr) - 1, columns)
+    return matrix.index_put_((rows, edges.sources.long()), weight, accumulate=True)
+
+
+def whole(graph):
+    own = torch.arange(graph.nodes, dtype=torch.int32)
+    return Block(
+        graph.indptr, graph.indices, own, graph.strength, None, graph.weight, graph.symmetric
+    )
+
+
+def adjacency_of(graph):
+    return dense(whole(graph), graph.nodes)
+
+
+def edge_index_of(graph):
+    return adjacency_of(graph).nonzero().T.flip(0)
+
+
+def some_nodes(graph, count, seed=0):
+    return torch.tensor(np.random.default_rng(seed).permutation(graph.nodes)[:count]).int()
+
+
+def dataset_on(graph, width=12, classes=3, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    features = torch.randn(graph.nodes, width, generator=generator)
+    labels = torch.randint(classes, (graph.nodes,), generator=generator)
+    split = (part.sort().values for part in some_nodes(graph, graph.nodes, seed).tensor_split(3))
+    return Dataset(graph, features, labels, [str(c) for c in range(classes)], *split)
+
+
+@functools.cache
+def configured(*settings):
+    overrides.register_resolvers()
+    with initialize_config_module("gnnscale.conf", version_base="1.3"):
+        return config.parse(OmegaConf.to_container(compose("config", list(settings)), resolve=True))
+
+
+def learner_for(data, *settings, lr=0.01):
+    chosen = configured("model.hidden=8", *settings)
+    torch.manual_seed(0)
+    network = maker("model", chosen.model)(data.features.shape[1], len(data.classes))
+    optimizer = Adam(network.parameters(), lr, 0.0)
+    return Learner(network, data, maker("sampler", chosen.sampler), Classification(), optimizer)
+
+
+def train_epochs(learner, epochs):
+    losses = []
+    for epoch in range(epochs):
+        learner.start_epoch()
+        for step, items in enumerate(learner.sampler.epoch(ops.Key.of(epoch))):
+            losses.append(learner.step(items, ops.Key.of(epoch, step)))
+    return [float(loss) for loss in losses if loss is not None]
+
+
+def assert_close(ours, theirs):
+    scale = max(1.0, float(theirs.detach().abs().max())) if theirs.numel() else 1.0
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=3e-5 * scale)
+
+
+def assert_same_function(ours, theirs, our_inputs, their_inputs=None):
+    """Equal outputs, and equal gradients of a random function of them."""
+    assert_close(ours, theirs)
+    direction = torch.randn(ours.shape, generator=torch.Generator().manual_seed(1))
+    our_grads = torch.autograd.grad(ours, our_inputs, direction, retain_graph=True)
+    their_grads = torch.autograd.grad(theirs, their_inputs or our_inputs, direction)
+    for our_grad, their_grad in zip(our_grads, their_grads, strict=True):
+        assert_close(our_grad, their_grad)

@@ -1,0 +1,174 @@
+"""The differentiable primitives, against dense formulas."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gnnscale import ops
+from gnnscale.engine.adam import Adam
+from gnnscale.sampling.blocks import block_of
+
+from support import (
+    assert_close,
+    assert_same_function,
+    dense,
+    graphs,
+    random_graph,
+    some_nodes,
+    whole,
+)
+
+widths = st.sampled_from([1, 7, 16, 64, 65, 130])
+activations = st.builds(
+    ops.Activation, st.booleans(), st.sampled_from([0, 0.3]), st.just(ops.Key.of(1))
+)
+
+
+@st.composite
+def blocks(draw):
+    graph, kind = draw(graphs), draw(st.sampled_from(["whole", "rows", "sampled"]))
+    if kind == "whole":
+        return whole(graph)
+    nodes = some_nodes(graph, draw(st.integers(0, graph.nodes)))
+    edges = (
+        ops.in_edges(graph, nodes)
+        if kind == "rows"
+        else ops.sample_edges(graph, nodes, 3, ops.Key.of(0))
+    )
+    return block_of(edges, nodes, graph.strength)
+
+
+def randn(*shape, grad=True):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).requires_grad_(
+        grad
+    )
+
+
+def activated(rows, activation):
+    kept = ops.activate(torch.ones_like(rows), activation)
+    return (rows.relu() if activation.relu else rows) * kept
+
+
+def aggregated(block, table, reduce, with_own):
+    matrix, own = dense(block, block.table_rows), F.one_hot(block.own.long(), block.table_rows)
+    if reduce == "gcn":
+        scale = (block.degree + 1).rsqrt()
+        return scale[block.own, None] * (matrix + own) * scale @ table
+    if reduce == "mean":
+        matrix = matrix / block.degree[block.own, None].clamp(min=1e-9)
+    return torch.cat([table[block.own], matrix @ table], 1) if with_own else matrix @ table
+
+
+@pytest.mark.parametrize(("reduce", "parts"), [("mean", 2), ("sum", 2), ("mean", 1), ("gcn", 1)])
+@given(blocks(), widths, widths, activations, st.booleans())
+def test_convolve(reduce, parts, block, inputs, outputs, activation, table_grad):
+    table, weight, bias = (
+        randn(block.table_rows, inputs, grad=table_grad),
+        randn(parts, inputs, outputs),
+        randn(outputs),
+    )
+    ours = ops.convolve(block, table, weight, bias, reduce, activation)
+    theirs = activated(
+        aggregated(block, table, reduce, parts == 2) @ weight.flatten(0, 1) + bias, activation
+    )
+    assert_same_function(ours, theirs, [weight, bias, *[table] * table_grad])
+
+
+@given(st.integers(0, 300), st.integers(1, 3), widths, widths, activations, st.booleans())
+def test_linear_in_groups(rows, groups, inputs, outputs, activation, table_grad):
+    table = randn(rows, groups * inputs, grad=table_grad)
+    weight, bias = randn(groups, inputs, outputs), randn(groups * outputs)
+    theirs = activated(table @ torch.block_diag(*weight) + bias, activation)
+    assert_same_function(
+        ops.linear(table, weight, bias, activation), theirs, [weight, bias, *[table] * table_grad]
+    )
+
+
+@given(blocks(), st.integers(1, 3), widths, st.booleans())
+def test_attend(block, heads, width, shared):
+    table, vectors = (
+        randn(block.table_rows, width if shared else heads * width),
+        randn(2, heads, width),
+    )
+    values = table.unflatten(1, (-1, width)).expand(-1, heads, -1)
+    source, own = torch.einsum("uhw,shw->shu", values, vectors / width)
+    scores = F.leaky_relu(source[:, None, :] + own[:, block.own, None], 0.2)
+    prior = dense(block, block.table_rows) + F.one_hot(block.own.long(), block.table_rows)
+    theirs = torch.einsum("hvu,uhw->vhw", (scores + prior.log()).softmax(2), values).flatten(1)
+    assert_same_function(ops.attend(block, table, vectors / width), theirs, [table, vectors])
+
+
+def test_attention_survives_huge_scores():
+    block = whole(random_graph())
+    assert ops.attend(block, 1e4 * randn(60, 4), randn(2, 1, 4)).isfinite().all()
+
+
+def test_attention_dropout_is_unbiased_and_has_its_own_gradient():
+    block, table, vectors = whole(random_graph(20)), randn(20, 4), randn(2, 2, 2)
+    draws = torch.stack(
+        [ops.attend(block, table, vectors, 0.4, ops.Key.of(i)) for i in range(2000)]
+    )
+    assert draws.std(0).min() > 0
+    torch.testing.assert_close(draws.mean(0), ops.attend(block, table, vectors), atol=0.15, rtol=0)
+
+    def total(table, vectors):
+        return ops.attend(block, table, vectors, 0.4, ops.Key.of(0)).square().sum()
+
+    to_table, to_vectors = torch.autograd.grad(total(table, vectors), [table, vectors])
+    for step in ((1e-3 * to_table.sign(), 0 * vectors), (0 * table, 1e-3 * to_vectors.sign())):
+        change = total(table + step[0], vectors + step[1]) - total(
+            table - step[0], vectors - step[1]
+        )
+        expected = 2 * ((to_table * step[0]).sum() + (to_vectors * step[1]).sum())
+        assert change.item() == pytest.approx(expected.item(), rel=0.02)
+
+
+@given(blocks(), widths)
+def test_maximum(block, width):
+    table, linked = randn(block.table_rows, width), dense(block, block.table_rows) > 0
+    theirs = (
+        table.where(linked[:, :, None], -torch.inf).amax(1).where(linked.any(1, keepdim=True), 0)
+    )
+    assert_same_function(ops.maximum(block, table), theirs, [table])
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.6, 0.99])
+def test_dropout_drops_its_share_independently(rate):
+    first, second = (
+        ops.activate(torch.ones(4000, 100), ops.Activation(False, rate, ops.Key.of(i)))
+        for i in (0, 1)
+    )
+    kept = (first > 0).float()
+    assert first.max() == pytest.approx(1 / (1 - rate), rel=1e-3)
+    assert (kept.mean(0) - (1 - rate)).abs().max() < 0.04
+    for other in (kept.roll(1, 0), kept.roll(1, 1), kept.roll(64, 1), second > 0):
+        assert (kept * other).mean() == pytest.approx((1 - rate) ** 2, abs=0.004)
+
+
+def test_relu_does_not_hide_nan():
+    assert ops.activate(torch.full((1, 3), torch.nan), ops.Activation(relu=True)).isnan().all()
+
+
+def test_adam_takes_the_steps_of_torchs():
+    ours, theirs = randn(5, 3), randn(5, 3)
+    optimizers = Adam([ours], 0.01, 0.1), torch.optim.Adam([theirs], 0.01, weight_decay=0.1)
+    for _ in range(20):
+        theirs.grad = None
+        for weight, optimizer in zip((ours, theirs), optimizers, strict=True):
+            weight.sin().sum().backward()
+            optimizer.step()
+    assert_close(ours, theirs)
+
+
+@pytest.mark.slow
+def test_kernels_for_a_cpu_without_wide_registers():
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "convolve or groups or attend"]
+    done = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

@@ -141,7 +141,7 @@ def test_sgc_and_sign_propagate_as_pyg_does(monkeypatch):
     data, oracle = dataset_on(random_graph()), pyg.nn.SGConv(12, 12, K=3, bias=False)
     torch.nn.init.eye_(oracle.lin.weight)
     assert_close(nn.SGC(12, 3, layers=3).inputs(data), oracle(data.features, edges))
-    looped = pyg.data.Data(data.features, pyg.utils.add_self_loops(edges)[0])
+    looped = pyg.data.Data(data.features, pyg.utils.add_self_loops(edges, num_nodes=60)[0])
     signed = pyg.transforms.SIGN(2)(looped)
     assert_close(
         nn.SIGN(12, 3, layers=2).inputs(data), torch.cat([signed.x, signed.x1, signed.x2], 1)

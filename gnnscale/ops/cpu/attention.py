@@ -16,7 +16,7 @@ from torch import Tensor
 from gnnscale.ops.arrays import Ids, Matrix, Stack
 from gnnscale.ops.cpu.hashing import below
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
-from gnnscale.ops.cpu.rows import OWN_AHEAD, RUN, first_lanes, prefetch_strip
+from gnnscale.ops.cpu.rows import OWN_AHEAD, RUN, first_lanes, prefetch_row, prefetch_strip
 from gnnscale.ops.cpu.sampling import TURN
 from gnnscale.ops.cpu.simd import STRIP, element, load, store, total, zeros
 from gnnscale.ops.forms import CHANCE_BITS, SLOPE, Attention, Transposed
@@ -31,12 +31,28 @@ class _Grads(NamedTuple):
 
 
 @inlined
-def _dot(left: Matrix, left_at: int, right: Matrix, right_at: int, width: int) -> float:
-    sums = zeros()
-    for column in range(0, width, STRIP):
-        lanes = first_lanes(width - column)
-        sums += load(left, left_at + column, lanes) * load(right, right_at + column, lanes)
-    return total(sums)
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0, to float precision. A call to the C library would spill every register."""
+    y = max(x, np.float32(-87)) * np.float32(1 / math.log(2))
+    whole = np.floor(y + np.float32(0.5))
+    r, series = (y - whole) * np.float32(math.log(2)), _ONE
+    for term in (6, 5, 4, 3, 2, 1):
+        series = _ONE + series * r * np.float32(1 / term)
+    return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inlined
+def _dots(work: Attention, row: int, vectors: Matrix, at: int, out: Matrix, entry: int) -> None:
+    """Each head's view of a table row, times that head's vector from `at` on."""
+    heads, width = work.source_vector.shape
+    for h in range(heads):
+        sums, start = zeros(), _start(work, row, h)
+        for column in range(0, width, STRIP):
+            lanes = first_lanes(width - column)
+            sums += load(work.table, start + column, lanes) * load(
+                vectors, at + h * width + column, lanes
+            )
+        out[np.uintp(entry), np.uintp(h)] = total(sums)
 
 
 @inlined
@@ -55,10 +71,8 @@ def _start(work: Attention, row: int, head: int) -> int:
 
 @inlined
 def _prefetch(work: Attention, ids: Ids, at: int) -> None:
-    stride = work.table.shape[1]
     if at < len(ids):
-        for column in range(0, stride, STRIP):
-            prefetch_strip(work.table, element(ids, at) * stride + column, stride - column)
+        prefetch_row(work.table, element(ids, at))
 
 
 @inlined
@@ -70,48 +84,50 @@ def _dropout(work: Attention, entry: int, head: int) -> float:
     return np.float32(certain / work.keep) if survives else _ZERO
 
 
-@helper
+@inlined
 def _attend_row(work: Attention, v: int, shares: Matrix, out: Matrix) -> None:
     heads, width = work.source_vector.shape
     start, end = work.indptr[v], work.indptr[v + 1]
     _prefetch(work, work.own, v + OWN_AHEAD)
     for e in range(start, end + 1):
         _prefetch(work, work.sources, e + RUN)
-        u = _source(work, v, e)
-        for h in range(heads):
-            shares[e + v, h] = _dot(
-                work.table, _start(work, u, h), work.source_vector, h * width, width
-            )
+        _dots(work, _source(work, v, e), work.source_vector, 0, shares, e + v)
+    _dots(work, work.own[v], work.own_vector, 0, out, v)  # borrows the row until it is written
     for h in range(heads):
-        own = _dot(work.table, _start(work, work.own[v], h), work.own_vector, h * width, width)
-        top, mass = np.float32(-np.inf), _ZERO
+        own, top, mass = out[v, h], np.float32(-np.inf), _ZERO
         for e in range(start, end + 1):
-            top = max(top, shares[e + v, h] + own)
+            top = max(top, element(shares, (e + v) * heads + h) + own)
         top = max(top, _SLOPE * top)
         for e in range(start, end + 1):
-            score = shares[e + v, h] + own
-            share = math.exp(max(score, _SLOPE * score) - top)
+            score = element(shares, (e + v) * heads + h) + own
+            share = _exp(max(score, _SLOPE * score) - top)
             if len(work.weight) and e < end:
-                share *= work.weight[e]
+                share *= element(work.weight, e)
             mass += share
             # The sign remembers which side of the LeakyReLU the score was on.
-            shares[e + v, h] = share if score > 0 else -share
+            shares[np.uintp(e + v), np.uintp(h)] = math.copysign(share, score)
         for e in range(start, end + 1):
-            shares[e + v, h] /= mass
+            shares[np.uintp(e + v), np.uintp(h)] /= mass
+    for h in range(heads):
         for column in range(0, width, STRIP):
             lanes, sums = first_lanes(width - column), zeros()
             for e in range(start, end + 1):
                 row = load(work.table, _start(work, _source(work, v, e), h) + column, lanes)
-                sums += abs(shares[e + v, h]) * _dropout(work, e + v, h) * row
+                sums += abs(element(shares, (e + v) * heads + h)) * _dropout(work, e + v, h) * row
             store(out, (v * heads + h) * width + column, sums, lanes)
+
+
+@helper
+def _attend_turn(work: Attention, first: int, shares: Matrix, out: Matrix) -> None:
+    for v in range(first, min(first + TURN, len(out))):
+        _attend_row(work, v, shares, out)
 
 
 @kernel
 def _attend(work: Attention, shares: Matrix, out: Matrix, threads: int) -> None:
     for thread in prange(threads):
-        for turn in range(thread * TURN, len(out), threads * TURN):
-            for v in range(turn, min(turn + TURN, len(out))):
-                _attend_row(work, v, shares, out)
+        for first in range(thread * TURN, len(out), threads * TURN):
+            _attend_turn(work, first, shares, out)
 
 
 def attend(work: Attention) -> tuple[Tensor, Tensor]:
@@ -130,15 +146,11 @@ def _score_grads_row(work: Attention, v: int, shares: Matrix, grads: _Grads, sum
     _prefetch(work, work.own, v + OWN_AHEAD)
     for e in range(start, end + 1):
         _prefetch(work, work.sources, e + RUN)
-        u = _source(work, v, e)
-        for h in range(heads):
-            to_share = _dot(
-                work.table, _start(work, u, h), grads.out, (v * heads + h) * width, width
-            )
-            grads.score[e + v, h] = to_share * _dropout(work, e + v, h)
+        _dots(work, _source(work, v, e), grads.out, v * heads * width, grads.score, e + v)
     for h in range(heads):
         mean, own = _ZERO, _ZERO
         for e in range(start, end + 1):
+            grads.score[e + v, h] *= _dropout(work, e + v, h)
             mean += abs(shares[e + v, h]) * grads.score[e + v, h]
         for e in range(start, end + 1):
             share = shares[e + v, h]

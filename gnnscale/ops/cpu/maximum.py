@@ -7,9 +7,8 @@ from torch import Tensor
 
 from gnnscale.ops.arrays import IdMatrix, Ids, Matrix, Offsets
 from gnnscale.ops.cpu.jit import helper, kernel
-from gnnscale.ops.cpu.rows import RUN, prefetch_strip
+from gnnscale.ops.cpu.rows import RUN, prefetch_row
 from gnnscale.ops.cpu.sampling import TURN
-from gnnscale.ops.cpu.simd import STRIP
 
 
 @helper
@@ -18,9 +17,7 @@ def _maximum_row(
 ) -> None:
     width, best, winner = table.shape[1], out[v], winners[v]
     for e in range(indptr[v], indptr[v + 1]):
-        ahead = sources[min(e + RUN // 2, len(sources) - 1)]
-        for column in range(0, width, STRIP):
-            prefetch_strip(table, ahead * width + column, width - column)
+        prefetch_row(table, sources[min(e + RUN // 2, len(sources) - 1)])
         u, is_first = sources[e], e == indptr[v]
         row = table[u]
         for f in range(width):

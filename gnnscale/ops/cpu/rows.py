@@ -34,6 +34,13 @@ def prefetch_strip(table: Matrix, offset: int, columns_left: int) -> None:
         prefetch(table, offset + columns_left - 1)
 
 
+@inlined
+def prefetch_row(table: Matrix, row: int) -> None:
+    width = table.shape[1]
+    for line in range(0, width + LINE - 1, LINE):
+        prefetch(table, row * width + min(line, width - 1))
+
+
 @helper
 def gather(mixing: Mixing, table: Matrix, mask: Bits, first: int, count: int, out: Matrix) -> None:
     """Write `count` rows of `mixing` applied to `table`, from `first` on, at the top of `out`."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from gnnscale.graph import Graph
 from gnnscale.ops.arrays import Floats, IdMatrix, Ids, Offsets
 from gnnscale.ops.cpu.hashing import below, hash32, hash64
-from gnnscale.ops.cpu.jit import helper, kernel
+from gnnscale.ops.cpu.jit import helper, inlined, kernel
 from gnnscale.ops.cpu.simd import element, prefetch
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
@@ -34,15 +34,20 @@ def offsets(graph: Graph, nodes: Tensor, most: int, unit: int = 0) -> Tensor:
     return out
 
 
-@helper
+@inlined
 def _draw(key: int, degree: int, picks: Ids) -> None:
     """Floyd's algorithm: distinct offsets below `degree`, each subset as likely as any other."""
+    taken = 0  # a bit for each pick modulo 64, which spares most picks the search
     for j in range(len(picks)):
         top = degree - len(picks) + j
-        pick, seen = np.int32(below(key, j, top + 1)), False
-        for earlier in range(j):
-            seen |= element(picks, earlier) == pick
-        picks[j] = top if seen else pick
+        pick = below(key, j, top + 1)
+        if taken >> (pick & 63) & 1:
+            seen = False
+            for earlier in range(j):
+                seen |= element(picks, earlier) == np.int32(pick)
+            pick = top if seen else pick
+        picks[j] = pick
+        taken |= 1 << (pick & 63)
 
 
 class _Sample(NamedTuple):
@@ -60,11 +65,13 @@ def _sample_turn(
     for i in turn:
         start, picks = indptr[nodes[i]], out.sources[out.indptr[i] : out.indptr[i + 1]]
         degree = indptr[nodes[i] + 1] - start
-        prefetch(indices, start)
+        prefetch(indptr, nodes[min(i + 16, len(nodes) - 1)])
         if len(picks) < degree:
             _draw(hash64(key, nodes[i]), degree, picks)
             for pick in picks:
                 prefetch(indices, start + pick)
+        else:
+            prefetch(indices, start)
         if len(out.weight):
             for e in range(out.indptr[i], out.indptr[i + 1]):
                 out.weight[e] = degree / len(picks)

@@ -1,0 +1,4 @@
+# @package sampler
+defaults: [/sampler/cluster@_here_, _self_]
+parts: 128
+batch_size: 32

@@ -13,3 +13,4 @@ train:
   lr: 0.01
   weight_decay: auto
   patience: auto
+  tensorboard: false

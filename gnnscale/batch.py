@@ -5,6 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
+from gnnscale.graph import Types
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -17,6 +19,8 @@ class Block:
     ids: Tensor | None = None  # each table row's node; None where row v is node v
     weight: Tensor | None = None  # the edge's weight times the sampler's correction
     symmetric: bool = False  # the block is its own transpose
+    relation: Tensor | None = None  # of each edge in a typed graph, ascending within a destination
+    types: Types | None = None
     # What ops derives from the block, so that layers and steps which share it do so once.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -43,3 +47,4 @@ class Batch:
     blocks: list[Block]
     targets: Tensor  # the node of each output row
     loss_weight: Tensor | None = None  # for each target; None for their plain mean
+    inputs: Tensor | None = None  # the first block's table, if it has been made already

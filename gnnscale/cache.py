@@ -1,5 +1,7 @@
 """Folders of arrays that are built once, published whole, and memory-mapped."""
 
+import atexit
+import mmap
 import os
 import shutil
 import tempfile
@@ -16,14 +18,24 @@ from torch import Tensor
 from gnnscale.console import say
 from gnnscale.errors import UserError
 
+_MAP_NORESERVE = 0x4000  # or Linux refuses a private mapping that is larger than memory
 
-def build_once(folder: Path, doing: str, build: Callable[[Path], None]) -> Path:
-    """Have `build` fill the folder unless it exists. Simultaneous runs wait for one builder."""
+
+def cached_folder(
+    parent: Path | None, name: str, doing: str, build: Callable[[Path], None]
+) -> Path:
+    """Have `build` fill the folder unless it exists. Simultaneous runs wait for one builder.
+
+    With no parent, as for a graph that has no store, it is built anew and lasts for this process.
+    """
+    if parent is None:
+        parent = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, parent)
+    folder, draft = parent / name, parent / f".{name}.draft"
     if folder.exists():
         return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    draft = folder.with_name(f".{folder.name}.draft")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(parent / f".{name}.lock"):
         if not folder.exists():
             say(doing)
             shutil.rmtree(draft, ignore_errors=True)  # left by a builder that was killed
@@ -42,26 +54,24 @@ def build_once(folder: Path, doing: str, build: Callable[[Path], None]) -> Path:
 def derive(
     store: Path | None, name: str, doing: str, build: Callable[[Path], None]
 ) -> dict[str, Tensor]:
-    """Arrays made from a graph, cached in its store. A graph with no store has them made anew."""
-    if store is not None:
-        return read_arrays(build_once(store / name, doing, build))
-    with tempfile.TemporaryDirectory() as scratch:  # the mappings outlive the files
-        build(Path(scratch))
-        return read_arrays(Path(scratch))
-
-
-def read_arrays(folder: Path) -> dict[str, Tensor]:
-    return {path.stem: map_array(path) for path in folder.glob("*.npy")}
+    """Arrays made from a graph, cached in its store."""
+    return {
+        path.stem: map_array(path)
+        for path in cached_folder(store, name, doing, build).glob("*.npy")
+    }
 
 
 def map_array(path: Path) -> Tensor:
+    """Private, so that torch and Numba take it as writable, though nothing writes to it."""
     try:
-        array = np.load(path, mmap_mode="c")
-    except (ValueError, EOFError) as error:
+        layout = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError, FileNotFoundError) as error:
         raise UserError(
             f"The cached file {path} is damaged ({error}). Delete {path.parent} to have it rebuilt."
         ) from error
-    return torch.from_numpy(array)
+    with path.open("rb") as file:
+        pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    return torch.from_numpy(np.ndarray(layout.shape, layout.dtype, pages, layout.offset))
 
 
 @contextmanager
@@ -78,7 +88,7 @@ def array_writer(
     def append(chunk: Any) -> None:
         nonlocal rows
         rows += len(chunk)
-        file.write(np.ascontiguousarray(chunk, dtype).data)
+        file.write(np.ascontiguousarray(np.asarray(chunk), dtype).data)
 
     with path.open("wb") as file:
         write_header()

@@ -1,31 +1,57 @@
 """Between the command line and Hydra: paths that it would misparse, and errors that it would bury."""
 
 import difflib
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
+import hydra
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import OmegaConf
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
+from gnnscale.errors import UserError
 from gnnscale.folders import data_folder
+from gnnscale.records import escape
 
 GROUPS = ("dataset", "model", "sampler", "hardware", "experiment")
-PATH_KEYS = ("dataset.root", "dataset.path", "hydra.run.dir", "hydra.sweep.dir")
-
-_FOLDER = "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}"
+# Keys whose value is a path or a column's name, and so may hold anything.
+TEXT_KEYS = {
+    f"dataset.{key}"
+    for key in (
+        "root",
+        "path",
+        "edges",
+        "nodes",
+        "label",
+        "split",
+        "features",
+        "id",
+        "source",
+        "target",
+        "weight",
+        "url",
+    )
+}
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 # Here and not in config.yaml, so that they hold when a run's own config.yaml is the config.
 HYDRA_DEFAULTS = {
-    "hydra.run.dir": _FOLDER,
-    "hydra.sweep.dir": _FOLDER,
     "hydra.output_subdir": "null",
     "hydra/job_logging": "none",
     "hydra/hydra_logging": "none",
 }
 
 
-def register_resolvers() -> None:
-    OmegaConf.register_new_resolver("data_folder", lambda: str(data_folder()), replace=True)
+def new_directory() -> str:
+    return f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
 
 
 def choices(group: str) -> list[str]:
@@ -37,60 +63,103 @@ def choices(group: str) -> list[str]:
     )
 
 
+def is_sweep(arguments: list[str]) -> bool:
+    return "-m" in arguments or "--multirun" in arguments
+
+
 def for_hydra(arguments: list[str]) -> list[str]:
-    """Flags first, as Hydra needs them; then our defaults; then the overrides, with paths quoted."""
-    overrides = [word for word in arguments if re.match(r"~|[^-].*=", word)]
+    """Flags first, as Hydra needs them; then our defaults and the overrides, of which the last wins."""
+    overrides = [word for word in arguments if re.match(r"~|[+\w][\w./@+]*=", word)]
     flags = [word for word in arguments if word not in overrides]
-    given = {word.partition("=")[0] for word in overrides}
-    defaults = [f"{key}={value}" for key, value in HYDRA_DEFAULTS.items() if key not in given]
-    sweeping = "-m" in flags or "--multirun" in flags
-    return [*flags, *defaults, *(_quoted(word, sweeping) for word in overrides)]
+    defaults = HYDRA_DEFAULTS | dict.fromkeys(FOLDER_KEYS, new_directory())
+    words = {
+        word.partition("=")[0]: word for word in [*map("=".join, defaults.items()), *overrides]
+    }
+    return [*flags, *(_quoted(word, is_sweep(flags)) for word in words.values())]
 
 
-def _quoted(override: str, sweeping: bool) -> str:
+def _quoted(override: str, sweeping: bool = False) -> str:
     key, _, value = override.partition("=")
-    if key.lstrip("+") not in PATH_KEYS or value[:1] in ("'", '"', "") or value == "null":
+    is_folder = key in FOLDER_KEYS  # these may use Hydra's ${...}; a user's file is just a name
+    is_literal = (
+        re.fullmatch(r"'.*'|\".*\"|\[.*\]|\{.*\}|[\d_,]*|null|true|false|range\(.*\)", value)
+        and not is_folder
+    )
+    if not (is_folder or key.lstrip("+") in TEXT_KEYS) or is_literal or value[:1] in ("'", '"'):
         return override
-    is_folder = key.startswith(
-        "hydra."
-    )  # these may use Hydra's ${...}; a user's file is just a name
-    several = sweeping and not is_folder and not Path(value).exists()
+    several = sweeping and not is_folder and not os.path.exists(value)  # noqa: PTH110 (never raises)
     paths = [
         re.sub("^~(?=/|$)", lambda _: str(Path.home()), path)
         for path in (value.split(",") if several else [value])
     ]
-    quoted = (
+    return f"{key}=" + ",".join(
         QuotedString(path if is_folder else escape(path), Quote.single).with_quotes()
         for path in paths
     )
-    return f"{key}={','.join(quoted)}"
 
 
-def escape(text: str) -> str:
-    """Text that OmegaConf will not interpolate."""
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+def resolved(config: DictConfig) -> Any:
+    OmegaConf.register_new_resolver("data_folder", lambda: str(data_folder()), replace=True)
+    with explained():
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
 
 
-def explain(error: Exception) -> str:
-    """One of Hydra's errors as a message with the fix."""
+def composed(arguments: list[str]) -> Any:
+    """The config that these overrides give, outside a run."""
+    with explained(), hydra.initialize_config_module("gnnscale.conf", version_base="1.3"):
+        return resolved(hydra.compose("config", [_quoted(word) for word in arguments]))
+
+
+def apply(tree: dict[str, Any], changes: list[str], allowed: tuple[str, ...]) -> None:
+    """Change a saved config, in keys that start as one of `allowed` does."""
+    with explained():
+        parsed = OverridesParser.create().parse_overrides([_quoted(word) for word in changes])
+        values = [
+            resolved(OmegaConf.create({"value": change.value()}))["value"] for change in parsed
+        ]
+    for change, value in zip(parsed, values, strict=True):
+        group, _, name = change.key_or_group.partition(".")
+        if not change.key_or_group.startswith(allowed) or name not in tree.get(group, ()):
+            raise UserError(
+                f"{change.key_or_group} cannot be changed here. These can, where the run has them: {', '.join(allowed)}."
+            )
+        tree[group][name] = value
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and not Hydra's printer
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(_explain(error)) from error
+
+
+def _explain(error: Exception) -> str:
     text = str(error)
-    if found := re.search(r"Could not find '(\w+)/(.*)'", text):
+    if found := re.search(r"Could not find '([\w/]+)/(.*)'", text):
         group, name = found.groups()
+        if group == "hydra/launcher":
+            return f"The launcher {name} is not installed: pip install hydra-{name.partition('_')[0]}-launcher."
         if group in GROUPS:
-            return f"There is no {group}={name}.{_suggestion(name, choices(group))} Choose from: {', '.join(choices(group))}."
+            known = choices(group)
+            return f"There is no {group}={name}.{_suggestion(name, known)} Choose from: {', '.join(known)}."
     if found := re.search(r"Could not override '(.*)'\.", text):
         key, known = found[1], _keys_beside(error)
         listed = (
-            f" With these choices, the keys there are: {', '.join(known)}."
+            f"With these choices, the keys there are: {', '.join(known)}."
             if known
-            else " See gnnscale --help."
+            else "See gnnscale --help."
         )
-        return f"There is no setting {key}.{_suggestion(key.rpartition('.')[2], known)}{listed}"
+        return f"There is no setting {key}.{_suggestion(key.rpartition('.')[2], known)} {listed}"
     if found := re.search(r"Ambiguous value for argument '(.*)'", text):
         return (
             f"{found[1]} has several values. Add -m to sweep over them, or write a list as [a,b]."
         )
-    return f"The command line cannot be understood: {text.splitlines()[0]}. Write settings as key=value; see gnnscale --help."
+    if found := re.search(r"Missing mandatory value.*full_key: (\S+)", text, re.DOTALL):
+        return f"{found[1]} needs a value. Add {found[1]}=..."
+    reason = text.splitlines()[0].rstrip(".")
+    return f"The command line cannot be understood: {reason}. Write settings as key=value; see gnnscale --help."
 
 
 def _keys_beside(error: Exception) -> list[str]:

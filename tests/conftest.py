@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,8 +24,20 @@ os.environ.setdefault(
     f"{tempfile.gettempdir()}/gnnscale-kernels-{os.getuid()}-{_digest.hexdigest()[:12]}",
 )
 
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("interpreted") and "TRITON_INTERPRET" not in os.environ:
+        pytest.skip("the kernels are compiled for the GPU here, so the gpu tests cover them")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,22 +1,24 @@
 """Small graphs, and objects built from the real configs."""
 
 import functools
+import time
 
 import numpy as np
+import psutil
 import torch
-from hydra import compose, initialize_config_module
 from hypothesis import strategies as st
-from omegaconf import OmegaConf
 
 from gnnscale import config, ops, overrides
-from gnnscale.assemble import maker
-from gnnscale.batch import Block
+from gnnscale.assemble import augmented, load_dataset, maker
+from gnnscale.batch import Batch
 from gnnscale.engine.adam import Adam
+from gnnscale.engine.infer import Inference
 from gnnscale.engine.learner import Learner
+from gnnscale.engine.placement import Placement
 from gnnscale.graph import Dataset, Graph
-from gnnscale.tasks import Classification
+from gnnscale.tasks import task_of
 
-SAMPLERS = overrides.choices("sampler")
+SAMPLERS = [name for name in overrides.choices("sampler") if name != "auto"]
 
 
 def graph_of(adjacency):
@@ -59,10 +61,7 @@ def dense(edges, columns):
 
 
 def whole(graph):
-    own = torch.arange(graph.nodes, dtype=torch.int32)
-    return Block(
-        graph.indptr, graph.indices, own, graph.strength, None, graph.weight, graph.symmetric
-    )
+    return ops.whole(graph, graph.strength)
 
 
 def adjacency_of(graph):
@@ -87,25 +86,46 @@ def dataset_on(graph, width=12, classes=3, seed=0):
 
 @functools.cache
 def configured(*settings):
-    overrides.register_resolvers()
-    with initialize_config_module("gnnscale.conf", version_base="1.3"):
-        return config.parse(OmegaConf.to_container(compose("config", list(settings)), resolve=True))
+    return config.parse(overrides.composed(list(settings)))
 
 
-def learner_for(data, *settings, lr=0.01):
-    chosen = configured("model.hidden=8", *settings)
+def learner_for(data, *settings, device="cpu", placement=None):
+    chosen, device = configured("model.hidden=8", *settings), torch.device(device)
+    placement = placement or Placement(device, device)
     torch.manual_seed(0)
-    network = maker("model", chosen.model)(data.features.shape[1], len(data.classes))
-    optimizer = Adam(network.parameters(), lr, 0.0)
-    return Learner(network, data, maker("sampler", chosen.sampler), Classification(), optimizer)
+    network = maker("model", chosen.model)(
+        data.features.shape[1], len(data.classes), data.graph.types
+    ).to(device)
+    view = placement.hold(network.view(data), spare_node=chosen.hardware.replay)
+    sampler = maker("sampler", chosen.sampler)(view, network.depth)
+    sampler.prepare()
+    return Learner(
+        network, sampler, task_of(data), Adam(network.parameters(), chosen.train.lr, 0.0), placement
+    )
+
+
+def infer(learner, nodes, **options):
+    inference = Inference(learner.network, learner.sampler.data, learner.placement, **options)
+    return torch.cat([rows for _, rows in inference(nodes)])
+
+
+def batches(learner, epoch=0):
+    device = learner.placement.home
+    for step, items in enumerate(learner.sampler.epoch(ops.Key.of(epoch, device=device))):
+        yield learner.sampler.batch(items, ops.Key.of(epoch, step, device=device))
+
+
+def full_batch(network, data, key=None):
+    block = whole(data.graph)
+    return network(Batch([block] * network.depth, block.own), data.features, key)
 
 
 def train_epochs(learner, epochs):
-    losses = []
+    losses, device = [], learner.placement.home
     for epoch in range(epochs):
         learner.start_epoch()
-        for step, items in enumerate(learner.sampler.epoch(ops.Key.of(epoch))):
-            losses.append(learner.step(items, ops.Key.of(epoch, step)))
+        for step, items in enumerate(learner.sampler.epoch(ops.Key.of(epoch, device=device))):
+            losses.append(learner.step(items, ops.Key.of(epoch, step, device=device)))
     return [float(loss) for loss in losses if loss is not None]
 
 
@@ -122,3 +142,34 @@ def assert_same_function(ours, theirs, our_inputs, their_inputs=None):
     their_grads = torch.autograd.grad(theirs, their_inputs or our_inputs, direction)
     for our_grad, their_grad in zip(our_grads, their_grads, strict=True):
         assert_close(our_grad, their_grad)
+
+
+def small_npz(folder, **changes):
+    arrays = {
+        "x": np.arange(16, dtype=np.float32).reshape(8, 2),
+        "y": np.arange(8) % 2,
+        "edge_index": np.array([[0, 1, 2], [1, 2, 3]]),
+        "train_idx": np.arange(4),
+        "val_idx": np.array([4, 5]),
+        "test_idx": np.array([6, 7]),
+    }
+    np.savez(folder / "graph.npz", **{k: v for k, v in (arrays | changes).items() if v is not None})
+    return folder / "graph.npz"
+
+
+def loaded(*settings):
+    node = config.parse(overrides.composed(list(settings))).dataset
+    return augmented(node, load_dataset(node))
+
+
+def wait_for(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def workers_of(process, run):
+    """The ids of the command's processes that have the run's log open."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    return [p.pid for p in family if str(run / "run.log") in [file.path for file in p.open_files()]]

@@ -10,7 +10,6 @@ from gnnscale import nn, ops
 from gnnscale.batch import Batch
 from gnnscale.errors import UserError
 from gnnscale.nn.pyg import PyG
-from gnnscale.sampling.blocks import block_of
 
 from support import (
     adjacency_of,
@@ -33,7 +32,7 @@ sizes = pytest.mark.parametrize(("inputs", "outputs"), [(6, 24), (200, 4)])
 def assert_matches(layer, oracle, weights, inputs, graph=GRAPH, extra=()):
     torch.nn.init.normal_(layer.bias)
     h, nodes = torch.randn(graph.nodes, inputs, requires_grad=True), some_nodes(graph, 9)
-    for block in (whole(graph), block_of(ops.in_edges(graph, nodes), nodes, graph.strength)):
+    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.strength)):
         theirs = functional_call(oracle, weights(), (h, edge_index_of(graph), *extra))
         assert_same_function(
             layer(block, h, ops.IDENTITY), theirs[block.own], [h, *layer.parameters()]
@@ -107,7 +106,7 @@ def test_lstm_aggregator_shuffles_in_training_whatever_the_batch_mates():
         torch.randn(60, 5),
         some_nodes(GRAPH, 9),
     )
-    block, rows = ops.compact(block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.strength))
+    block, rows = ops.compact(ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.strength))
     shuffled = lstm(whole(GRAPH), h, ops.Key.of(0))
     assert_close(lstm(block, h[rows], ops.Key.of(0)), shuffled[nodes])
     assert not shuffled.allclose(lstm(whole(GRAPH), h, ops.Key.of(1)), atol=1e-3)
@@ -125,7 +124,7 @@ def test_lstm_aggregator_shuffles_in_training_whatever_the_batch_mates():
 )
 def test_pyg_layer_on_a_block_gives_its_whole_graph_output(conv, options):
     layer, h, nodes = PyG(6, 8, False, conv, **options), torch.randn(60, 6), some_nodes(GRAPH, 9)
-    block = block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.strength)
+    block = ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.strength)
     assert_close(layer(block, h, ops.IDENTITY), layer.conv(h, EDGES)[nodes])
 
 
@@ -136,15 +135,15 @@ def test_pyg_layers_that_need_the_whole_graph_are_refused(conv):
 
 
 def test_sgc_and_sign_propagate_as_pyg_does(monkeypatch):
-    monkeypatch.setattr("gnnscale.nn.propagated.CHUNK_FLOATS", 200)
+    monkeypatch.setattr("gnnscale.data.propagation.chunk_floats", lambda: 200)
     edges = edge_index_of(random_graph())
     data, oracle = dataset_on(random_graph()), pyg.nn.SGConv(12, 12, K=3, bias=False)
     torch.nn.init.eye_(oracle.lin.weight)
-    assert_close(nn.SGC(12, 3, layers=3).inputs(data), oracle(data.features, edges))
+    assert_close(nn.SGC(12, 3, layers=3).view(data).features, oracle(data.features, edges))
     looped = pyg.data.Data(data.features, pyg.utils.add_self_loops(edges, num_nodes=60)[0])
     signed = pyg.transforms.SIGN(2)(looped)
     assert_close(
-        nn.SIGN(12, 3, layers=2).inputs(data), torch.cat([signed.x, signed.x1, signed.x2], 1)
+        nn.SIGN(12, 3, layers=2).view(data).features, torch.cat([signed.x, signed.x1, signed.x2], 1)
     )
 
 

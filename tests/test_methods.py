@@ -6,8 +6,6 @@ import pytest
 import torch
 
 from gnnscale import ops
-from gnnscale.batch import Batch
-from gnnscale.engine.infer import infer
 from gnnscale.errors import UserError
 
 from support import (
@@ -15,8 +13,11 @@ from support import (
     adjacency_of,
     assert_close,
     assert_same_function,
+    batches,
     dataset_on,
+    full_batch,
     graph_of,
+    infer,
     learner_for,
     random_graph,
     some_nodes,
@@ -35,6 +36,7 @@ TAKING_EVERYTHING = [
     ["sampler=neighbor", "sampler.fanouts=1000"],
     ["sampler=labor", "sampler.fanouts=1000"],
     ["sampler=fastgcn", "sampler.layer_size=1000"],
+    ["sampler=hgt_budget", "sampler.layer_size=1000"],
     ["sampler=ladies", "sampler.layer_size=1000"],
     ["sampler=cluster", "sampler.parts=4", "sampler.batch_size=4"],
     ["sampler=gas", "sampler.parts=4", "sampler.batch_size=4"],
@@ -47,16 +49,6 @@ TAKING_EVERYTHING = [
 ]
 
 
-def full_batch(network, data, key=None):
-    block = whole(data.graph)
-    return network(Batch([block] * network.depth, block.own), data.features, key)
-
-
-def batches(learner, epoch=0):
-    for step, items in enumerate(learner.sampler.epoch(ops.Key.of(epoch))):
-        yield learner.sampler.batch(items, ops.Key.of(epoch, step))
-
-
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_learns_with_every_sampler_or_is_refused(model, sampler):
@@ -67,7 +59,7 @@ def test_every_model_learns_with_every_sampler_or_is_refused(model, sampler):
     learner = learner_for(DATA, model, f"sampler={sampler}", "model.dropout=0")
 
     def loss():
-        outputs = infer(learner.network, learner.data.graph, learner.data.features, DATA.train)
+        outputs = infer(learner, DATA.train)
         return learner.task.losses(outputs, DATA.labels[DATA.train]).mean()
 
     before = loss()
@@ -118,7 +110,7 @@ def test_validation_and_test_labels_do_not_reach_the_weights(sampler):
         ["sampler=labor", "sampler.fanouts=2"],
         ["sampler=fastgcn", "sampler.layer_size=12"],
         *(
-            [f"sampler=saint_{kind}", "sampler.batch_size=10", "sampler.coverage=2000"]
+            [f"sampler=saint_{kind}", "sampler.batch_size=16", "sampler.coverage=2000"]
             for kind in ("node", "edge", "walk")
         ),
     ],
@@ -147,12 +139,10 @@ def test_the_mean_aggregate_over_many_draws_is_exact(sampler):
 def test_layerwise_inference_is_the_full_batch_pass(model, chunk_floats):
     learner = learner_for(DATA, model, "model.layers=3", "model.norm=batch", "model.residual=true")
     train_epochs(learner, 1)
-    network, data = learner.network.eval(), learner.data
+    network, data = learner.network.eval(), learner.sampler.data
     expected = full_batch(network, data)
     for nodes in (some_nodes(data.graph, count) for count in (1, 4, 80, 90)):
-        assert_close(
-            infer(network, data.graph, data.features, nodes, chunk_floats), expected[nodes]
-        )
+        assert_close(infer(learner, nodes, chunk_floats=chunk_floats), expected[nodes])
 
 
 def star(nodes):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from gnnscale import ops
 from gnnscale.engine.adam import Adam
-from gnnscale.sampling.blocks import block_of
 
 from support import (
     assert_close,
@@ -41,7 +40,7 @@ def blocks(draw):
         if kind == "rows"
         else ops.sample_edges(graph, nodes, 3, ops.Key.of(0))
     )
-    return block_of(edges, nodes, graph.strength)
+    return ops.block_of(edges, nodes, graph.strength)
 
 
 def randn(*shape, grad=True):
@@ -102,6 +101,51 @@ def test_attend(block, heads, width, shared):
     prior = dense(block, block.table_rows) + F.one_hot(block.own.long(), block.table_rows)
     theirs = torch.einsum("hvu,uhw->vhw", (scores + prior.log()).softmax(2), values).flatten(1)
     assert_same_function(ops.attend(block, table, vectors / width), theirs, [table, vectors])
+
+
+@given(blocks(), st.integers(1, 3), widths)
+def test_attend_to_queries(block, heads, width):
+    table, queries = (
+        randn(block.table_rows, 2 * heads * width),
+        randn(block.destinations, heads * width),
+    )
+    keys, values = table.unflatten(1, (2, heads, width)).unbind(1)
+    prior = dense(block, block.table_rows)
+    shares = (
+        torch.einsum("vhw,uhw->hvu", queries.unflatten(1, (heads, width)) / width, keys).exp()
+        * prior
+    )
+    theirs = torch.einsum(
+        "hvu,uhw->vhw", shares / shares.sum(2, keepdim=True).clamp(min=1e-9), values
+    ).flatten(1)
+    assert_same_function(
+        ops.attend_to_queries(block, table, queries / width, heads), theirs, [table, queries]
+    )
+
+
+@given(st.integers(1, 300), st.sampled_from([30, 200]), widths)
+def test_linear_on_rows_that_are_mostly_zeros(rows, inputs, outputs):
+    table, weight = randn(rows, inputs, grad=False), randn(1, inputs, outputs)
+    table = table * (table.abs() > 2)
+    assert_same_function(ops.linear(table, weight), table @ weight[0], [weight])
+
+
+@pytest.mark.skipif(not ops.HAS_BF16, reason="this CPU has no bfloat16")
+@given(st.integers(1, 300), st.integers(1, 3), widths, widths)
+def test_bf16_rounds_the_operands_and_not_the_sums(rows, groups, inputs, outputs):
+    table, weight, direction = (
+        randn(*shape).bfloat16().float()
+        for shape in ((rows, groups * inputs), (groups, inputs, outputs), (rows, groups * outputs))
+    )
+    ops.set_precision("bf16")
+    try:
+        ours = ops.linear(table * (1 + 2**-11), weight)
+        grads = torch.autograd.grad(ours, weight, direction)
+    finally:
+        ops.set_precision("fp32")
+    theirs = table @ torch.block_diag(*weight)
+    assert_close(ours, theirs)
+    assert_close(*grads, *torch.autograd.grad(theirs, weight, direction))
 
 
 def test_attention_survives_huge_scores():

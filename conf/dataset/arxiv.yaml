@@ -1,3 +1,4 @@
+defaults: [_common, _self_]
 name: arxiv
 _target_: gnnscale.data.public.OGB
 graph: ogbn_arxiv
@@ -5,4 +6,3 @@ split: time
 root: ${data_folder:}
 url: https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip
 directed: false
-inductive: false

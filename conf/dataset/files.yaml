@@ -1,6 +1,19 @@
+defaults: [_common, _self_]
 name: files
 _target_: gnnscale.data.files.Files
 path: null
+edges: null
+nodes: null
 directed: false
+label: null
+task: auto
+split: null
 split_seed: 0
-inductive: false
+id: null
+source: null
+target: null
+weight: null
+numeric: []
+categorical: []
+ignore: []
+decimal: null

@@ -1,3 +1,4 @@
+defaults: [_common, _self_]
 name: flickr
 _target_: gnnscale.data.public.Flickr
 root: ${data_folder:}
@@ -6,4 +7,3 @@ urls:
   - https://drive.usercontent.google.com/download?id=1join-XdvX3anJU_MLVtick7MgeAQiWIZ&confirm=t
   - https://drive.usercontent.google.com/download?id=1uxIkbtg5drHTsKt-PAsZZ4_yJmgFmle9&confirm=t
   - https://drive.usercontent.google.com/download?id=1htXCtuktuCW8TR8KiKfrFDAxUgekQoV7&confirm=t
-inductive: false

@@ -1,3 +1,4 @@
+defaults: [_common, _self_]
 name: products
 _target_: gnnscale.data.public.OGB
 graph: ogbn_products
@@ -5,4 +6,3 @@ split: sales_ranking
 root: ${data_folder:}
 url: https://snap.stanford.edu/ogb/data/nodeproppred/products.zip
 directed: false
-inductive: false

@@ -1,10 +1,11 @@
+defaults: [_common, _self_]
 name: synthetic
 _target_: gnnscale.data.synthetic.Synthetic
 nodes: 20000
 degree: 20
-features: 64
+width: 64
 classes: 10
 homophily: 0.6
 train_fraction: 0.2
+typed: false
 seed: 0
-inductive: false

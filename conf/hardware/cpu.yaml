@@ -1,3 +1,7 @@
 name: cpu
 threads: null
 precision: fp32
+memory: null
+processes: 1
+placement: auto
+replay: false

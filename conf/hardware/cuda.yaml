@@ -1,3 +1,2 @@
+defaults: [cpu, _self_]
 name: cuda
-threads: null
-precision: fp32

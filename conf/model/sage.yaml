@@ -3,3 +3,4 @@ name: sage
 layer: gnnscale.nn.SAGE
 aggregator: mean
 normalize: false
+per_relation: false

@@ -1,89 +1,142 @@
 """Turn a stream of edges into CSR files, with an external sort whose memory follows the nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
-from gnnscale.cache import array_writer
+from gnnscale.cache import array_writer, map_array
 from gnnscale.console import bar, track
-from gnnscale.data.source import CHUNK, EdgeChunk, RawGraph
+from gnnscale.data.source import CHUNK, EdgeChunk
+from gnnscale.data.spool import Spool
 from gnnscale.errors import UserError
+from gnnscale.graph import Graph, Types
 
 MERGE = 4 * CHUNK  # edges merged at a time
+MOST_ROWS = 2**31 - 2
+MOST_RELATIONS = 255
+
+Sorted = tuple[np.ndarray, np.ndarray | None]  # edges as keys, and any weights
 
 
-def write_adjacency(raw: RawGraph, folder: Path) -> list[str]:
-    """Write indptr, indices and any weights, and return notes on what was merged or dropped.
+def check_edges(
+    origin: str, chunks: Iterable[EdgeChunk], sources: int, destinations: int
+) -> Iterator[EdgeChunk]:
+    """The chunks, once their ends are known to be below those counts and their weights usable."""
+    before = 0
+    for chunk in chunks:
+        for ends, nodes in ((chunk.sources, sources), (chunk.destinations, destinations)):
+            if len(ends) and (ends.min() < 0 or ends.max() >= nodes):
+                at = int(np.argmax((ends < 0) | (ends >= nodes)))
+                raise UserError(
+                    f"{origin}: edge {before + at + 1} names node {ends[at]}, but the nodes are "
+                    f"numbered 0 to {nodes - 1}. Correct the edge, or add the node."
+                )
+        if (
+            chunk.weights is not None
+            and not (usable := (chunk.weights >= 0) & (chunk.weights < 1e30)).all()
+        ):
+            at = int(usable.argmin())
+            raise UserError(
+                f"{origin}: edge {before + at + 1} has the weight {chunk.weights[at]}. Weights must be finite numbers, 0 or more."
+            )
+        before += len(chunk.sources)
+        yield chunk
 
-    An edge is one number, destination first, so that sorting the numbers makes the CSR.
+
+def write_adjacency(
+    folder: Path,
+    edges: Iterable[EdgeChunk],
+    nodes: int,
+    relations: int = 1,
+    both_ways: bool = False,
+) -> str:
+    """Write the CSR, with a row for each node and relation, and say what was merged or dropped.
+
+    An edge is one number, row first, so that sorting the numbers makes the CSR.
     """
-    degree, starts, given = np.zeros(raw.nodes, np.int64), [0], 0
-    spool = {"keys": folder / "keys.spool", "weights": folder / "weights.spool"}
-    weighted = False
-    with (
-        array_writer(spool["keys"], np.int64) as add_keys,
-        array_writer(spool["weights"], np.float32) as add_weights,
-        bar("Reading edges") as shown,
-    ):
-        for chunk in raw.edges:
-            keys, weights = _sorted(*_keys(raw, chunk, given))
-            add_keys(keys)
-            if weights is not None:
-                add_weights(weights)
-                weighted = True
-            np.add.at(degree, keys >> 32, 1)
-            starts.append(starts[-1] + len(keys))
+    if nodes * relations > MOST_ROWS or relations > MOST_RELATIONS:
+        raise UserError(
+            f"A graph may have at most {MOST_RELATIONS} relations, and {MOST_ROWS:,} nodes times relations."
+        )
+    sizes, starts, given = np.zeros(nodes * relations, np.int64), [0], 0
+    keys, weights = Spool(np.int64), Spool(np.float32)
+    with bar("Reading edges") as shown:
+        for chunk in edges:
+            run, run_weights = _sorted(*_keys(chunk, relations, both_ways))
+            if run_weights is not None:  # an earlier relation may have had none
+                weights.append(np.broadcast_to(np.float32(1), keys.size - weights.size))
+                weights.append(run_weights)
+            keys.append(run)
+            np.add.at(sizes, run >> 32, 1)
+            starts.append(keys.size)
             given += len(chunk.sources)
             shown.update(0, f"{given:,}")
-    indptr = np.zeros(raw.nodes + 1, np.int64)
+    if weights.size:
+        weights.append(np.broadcast_to(np.float32(1), keys.size - weights.size))
+    cuts = sizes.cumsum(out=sizes).searchsorted(np.arange(MERGE, keys.size, MERGE))
+    bounds = np.unique(np.r_[0, cuts, np.arange(0, len(sizes), MERGE), len(sizes)])
+    del sizes
     with ExitStack() as stack:
-        add_indices = stack.enter_context(array_writer(folder / "indices.npy", np.int32))
-        if weighted:
-            add_weights = stack.enter_context(array_writer(folder / "weight.npy", np.float32))
-        for first, last, keys, weights in _merged(spool, starts, degree, weighted):
-            indptr[first + 1 : last + 1] = indptr[first] + keys.searchsorted(
-                np.arange(first + 1, last + 1) << 32
-            )
-            add_indices(keys.astype(np.int32))
-            if weights is not None:
-                add_weights(weights)
-    np.save(folder / "indptr.npy", indptr)
-    for path in spool.values():
-        path.unlink()
-    ways = 1 if raw.directed else 2
-    loops, repeats = given - starts[-1] // ways, (starts[-1] - int(indptr[-1])) // ways
-    kind = "directed" if raw.directed else "undirected"
-    return [
-        f"{given:,} edges read as {kind}: {loops:,} self-loops dropped, {repeats:,} repeats merged"
-    ]
+
+        def writer(name: str, dtype: type) -> Callable[[Any], None]:
+            return stack.enter_context(array_writer(folder / f"{name}.npy", dtype))
+
+        add_indptr, add_indices, stored = writer("indptr", np.int64), writer("indices", np.int32), 0
+        add_weights = writer("weight", np.float32) if weights.size else None
+        add_relations = writer("relation", np.uint8) if relations > 1 else None
+        add_indptr([0])
+        for (first, last), (run, run_weights) in zip(
+            pairwise(bounds), _merged(keys, weights, starts, bounds), strict=True
+        ):
+            add_indptr(stored + np.bincount((run >> 32) - first, minlength=last - first).cumsum())
+            add_indices(run.astype(np.int32))
+            if add_weights:
+                add_weights(run_weights)
+            if add_relations:
+                add_relations((run >> 32) % relations)
+            stored += len(run)
+    ways = 1 + both_ways
+    dropped, repeats = given - keys.size // ways, (keys.size - stored) // ways
+    loops = "self-loops and edges of weight 0" if weights.size else "self-loops"
+    return f"{given:,} edges read: {dropped:,} {loops} dropped, {repeats:,} repeats merged"
 
 
-def _keys(raw: RawGraph, chunk: EdgeChunk, before: int) -> tuple[np.ndarray, np.ndarray | None]:
-    for ends in chunk[:2]:
-        assert ends is not None
-        if len(ends) and (ends.min() < 0 or ends.max() >= raw.nodes):
-            at = int(np.argmax((ends < 0) | (ends >= raw.nodes)))
-            raise UserError(
-                f"{raw.origin}: edge {before + at} names node {ends[at]}, but the nodes are numbered "
-                f"0 to {raw.nodes - 1}. Correct the edge, or add the node."
-            )
+def read_adjacency(folder: Path, symmetric: bool, types: Types | None = None) -> Graph:
+    indptr, indices = map_array(folder / "indptr.npy"), map_array(folder / "indices.npy")
+    weight = map_array(folder / "weight.npy") if (folder / "weight.npy").exists() else None
+    if types is None:
+        return Graph(indptr, indices, symmetric, weight)
+    count = len(types.relations)
+    relation = (
+        map_array(folder / "relation.npy")
+        if count > 1
+        else torch.zeros_like(indices, dtype=torch.uint8)
+    )
+    return Graph(indptr[::count].contiguous(), indices, symmetric, weight, relation, types, indptr)
+
+
+def _keys(chunk: EdgeChunk, relations: int, both_ways: bool) -> Sorted:
     proper = chunk.sources != chunk.destinations
+    if chunk.weights is not None:
+        proper &= chunk.weights.astype(np.float32) > 0
     sources, destinations = (
         ends[proper].astype(np.int64) for ends in (chunk.sources, chunk.destinations)
     )
-    keys = destinations << 32 | sources
+    keys = destinations * relations + chunk.relation << 32 | sources
     weights = None if chunk.weights is None else chunk.weights[proper].astype(np.float32)
-    if raw.directed:
+    if not both_ways:
         return keys, weights
-    return np.r_[keys, sources << 32 | destinations], None if weights is None else np.tile(
-        weights, 2
-    )
+    return np.concatenate(
+        [keys, sources << 32 | destinations]
+    ), None if weights is None else np.tile(weights, 2)
 
 
-def _sorted(keys: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+def _sorted(keys: np.ndarray, weights: np.ndarray | None) -> Sorted:
     if weights is None:
         keys.sort()
         return keys, None
@@ -91,24 +144,21 @@ def _sorted(keys: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, n
     return keys[order], weights[order]
 
 
-def _merged(
-    spool: dict[str, Path], starts: list[int], degree: np.ndarray, weighted: bool
-) -> Iterator[tuple[int, int, np.ndarray, np.ndarray | None]]:
-    """Ranges of destinations, each with its distinct edges. Repeats take their mean weight."""
-    every_key, every_weight = (np.asarray(np.load(path, mmap_mode="r")) for path in spool.values())
-    cuts = degree.cumsum().searchsorted(np.arange(MERGE, starts[-1], MERGE))
-    bounds = np.unique(np.r_[0, cuts, len(degree)])
+def _merged(keys: Spool, weights: Spool, starts: list[int], bounds: np.ndarray) -> Iterator[Sorted]:
+    """The distinct edges of each range of rows, from all the sorted runs. Repeats take their mean weight."""
+    every_key, every_weight = keys.array(), weights.array()
     places = [
         start + every_key[start:end].searchsorted(bounds << 32) for start, end in pairwise(starts)
     ]
     for i in track(range(len(bounds) - 1), "Sorting edges"):
         pieces = [slice(0), *(slice(run[i], run[i + 1]) for run in places)]
-        keys = np.concatenate([every_key[piece] for piece in pieces])
-        weights = np.concatenate([every_weight[piece] for piece in pieces]) if weighted else None
-        keys, weights = _sorted(keys, weights)
-        is_first = np.ones(len(keys), bool)
-        is_first[1:] = keys[1:] != keys[:-1]
-        if weights is not None:
+        run = np.concatenate([every_key[piece] for piece in pieces])
+        run, run_weights = _sorted(
+            run, np.concatenate([every_weight[piece] for piece in pieces]) if weights.size else None
+        )
+        is_first = np.ones(len(run), bool)
+        is_first[1:] = run[1:] != run[:-1]
+        if run_weights is not None:
             group = is_first.cumsum() - 1
-            weights = np.bincount(group, weights) / np.bincount(group)
-        yield bounds[i], bounds[i + 1], keys[is_first], weights
+            run_weights = np.bincount(group, run_weights) / np.bincount(group)
+        yield run[is_first], run_weights

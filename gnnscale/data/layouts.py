@@ -1,14 +1,23 @@
-"""Readers of the folders that OGB, GraphSAINT and DGL publish their graphs in."""
+"""Readers of the folders that OGB, GraphSAINT, DGL and MAGNN publish their graphs in."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from gnnscale.data.reading import Npz, read_json, read_npy, reading, sparse_edges
-from gnnscale.data.source import EdgeChunk, RawGraph, Split, row_chunks
+from gnnscale.data.arrays import read_split
+from gnnscale.data.labels import Labels, Split
+from gnnscale.data.reading import Npz, dense_chunks, read_json, read_npy, reading, sparse_edges
+from gnnscale.data.source import EdgeChunk, RawGraph, row_chunks
+from gnnscale.data.typed import EdgePart, NodePart, typed_graph
 
 SAINT_FILES = ["adj_full.npz", "feats.npy", "class_map.json", "role.json"]
+IMDB_FILES = [
+    "adjM.npz",
+    "labels.npy",
+    "train_val_test_idx.npz",
+    *(f"features_{i}.npz" for i in range(3)),
+]
 REDDIT_FILES = ["reddit_data.npz", "reddit_graph.npz"]
 
 
@@ -17,12 +26,19 @@ def ogb_files(split: str) -> list[str]:
     return raw + [f"split/{split}/{name}.csv.gz" for name in ("train", "valid", "test")]
 
 
-def read_ogb(folder: Path, split: str) -> RawGraph:
+def read_ogb(folder: Path, split: str, task: str = "auto") -> RawGraph:
     edges, features, labels, *parts = (folder / name for name in ogb_files(split))
-    y = np.concatenate(list(_csv_chunks(labels, np.float32)))[:, 0]
+    y = np.concatenate(list(_csv_chunks(labels, np.float64)))
     nodes = Split(*(np.concatenate(list(_csv_chunks(part, np.int64)))[:, 0] for part in parts))
     chunks = (EdgeChunk(chunk[:, 0], chunk[:, -1]) for chunk in _csv_chunks(edges, np.int64))
-    return RawGraph(str(folder), len(y), chunks, _csv_chunks(features, np.float32), y, nodes)
+    return RawGraph(
+        str(folder),
+        len(y),
+        chunks,
+        _csv_chunks(features, np.float32),
+        Labels.of_array(str(labels), y, task),
+        nodes,
+    )
 
 
 def _csv_chunks(path: Path, dtype: type) -> Iterator[np.ndarray]:
@@ -31,7 +47,7 @@ def _csv_chunks(path: Path, dtype: type) -> Iterator[np.ndarray]:
     import pyarrow.csv
 
     options = pyarrow.csv.ReadOptions(
-        autogenerate_column_names=True, block_size=2**24, use_threads=False
+        autogenerate_column_names=True, block_size=2**22, use_threads=False
     )
     with reading(path, "a CSV of numbers"):
         names = pyarrow.csv.open_csv(path, options).schema.names
@@ -42,14 +58,21 @@ def _csv_chunks(path: Path, dtype: type) -> Iterator[np.ndarray]:
             yield batch.to_tensor().to_numpy()
 
 
-def read_saint(folder: Path) -> RawGraph:
+def read_saint(folder: Path, task: str = "auto") -> RawGraph:
     adjacency, features, classes, roles = (folder / name for name in SAINT_FILES)
     x, by_node, role = read_npy(features), read_json(classes), read_json(roles)
     with reading(classes, "a map from each node to its class"):
         labels = np.array([by_node.get(str(node), -1) for node in range(len(x))])
     with reading(roles, "lists of nodes named tr, va and te"):
         split = Split(*(np.array(role[name], np.int64) for name in ("tr", "va", "te")))
-    return RawGraph(str(folder), len(x), sparse_edges(Npz(adjacency)), row_chunks(x), labels, split)
+    return RawGraph(
+        str(folder),
+        len(x),
+        sparse_edges(str(adjacency), Npz(adjacency)),
+        row_chunks(x),
+        Labels.of_array(str(classes), labels, task),
+        split,
+    )
 
 
 def read_reddit(folder: Path) -> RawGraph:
@@ -57,5 +80,33 @@ def read_reddit(folder: Path) -> RawGraph:
     x, roles = arrays["feature"], arrays["node_types"]
     split = Split(*(np.flatnonzero(roles == role) for role in (1, 2, 3)))
     return RawGraph(
-        str(folder), len(x), sparse_edges(adjacency), row_chunks(x), arrays["label"], split
+        str(folder),
+        len(x),
+        sparse_edges(str(folder), adjacency),
+        row_chunks(x),
+        Labels.of_array(str(folder), arrays["label"]),
+        split,
+    )
+
+
+def read_imdb(folder: Path) -> RawGraph:
+    """One matrix holds the edges among movies, directors and actors, numbered in that order."""
+    origin, (adjacency, labels, split, *features) = (
+        str(folder),
+        (folder / name for name in IMDB_FILES),
+    )
+    named = zip(("movie", "director", "actor"), features, strict=True)
+    parts = {name: NodePart(*dense_chunks(str(path), Npz(path))) for name, path in named}
+    chunks = list(sparse_edges(str(adjacency), Npz(adjacency)))
+    people, movies = (np.concatenate([chunk[end] for chunk in chunks]) for end in (0, 1))
+    links, first = [], parts["movie"].nodes
+    for name, verb in (("director", "directs"), ("actor", "acts_in")):
+        theirs = (people >= first) & (people < first + parts[name].nodes)
+        links.append(
+            EdgePart(name, verb, "movie", [EdgeChunk(people[theirs] - first, movies[theirs])])
+        )
+        first += parts[name].nodes
+    y = Labels.of_array(str(labels), read_npy(labels))
+    return typed_graph(
+        origin, parts, links, "movie", y, read_split(origin, Npz(split), len(y.values)), False
     )

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gnnscale.data.download import fetch
-from gnnscale.data.reading import dense, reading
-from gnnscale.data.source import RawGraph, Source, Split, edge_chunks, row_chunks
+from gnnscale.data.labels import Labels, Split
+from gnnscale.data.reading import dense_chunks, reading
+from gnnscale.data.source import RawGraph, Source, edge_chunks, row_chunks
 
 PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
 VALIDATION_NODES = 500
@@ -54,7 +55,7 @@ class Planetoid(Source):
         files = self.files()
         y, allx, ally, tx, ty, neighbours, test = map(_read_part, files)
         with reading(files[0].parent, "the Planetoid files of one graph"):
-            nodes = max(len(allx), test.max() + 1)
+            nodes = max(len(allx), int(test.max()) + 1)
             features, labels = np.zeros((nodes, allx.shape[1]), np.float32), np.full(nodes, -1)
             features[: len(allx)], labels[: len(ally)] = allx, ally.argmax(1)
             features[test], labels[test] = tx, ty.argmax(1)
@@ -63,8 +64,14 @@ class Planetoid(Source):
             sums = features.sum(1, keepdims=True)
             features /= np.where(sums, sums, 1)
         split = Split(np.arange(len(y)), np.arange(len(y), len(y) + VALIDATION_NODES), test)
+        origin = str(files[0].parent)
         return RawGraph(
-            str(files[0].parent), nodes, edge_chunks(*pairs), row_chunks(features), labels, split
+            origin,
+            nodes,
+            edge_chunks(*pairs),
+            row_chunks(features),
+            Labels.of_array(origin, labels),
+            split,
         )
 
 
@@ -74,5 +81,7 @@ def _read_part(path: Path) -> Any:
             return np.loadtxt(file, np.int64, ndmin=1)
         part = _ArrayUnpickler(file, encoding="latin1").load()
         if isinstance(part, _SparseMatrix):
-            return dense(*(vars(part)[name] for name in ("data", "indices", "indptr", "_shape")))
+            return np.vstack(
+                list(dense_chunks(str(path), vars(part) | {"shape": vars(part)["_shape"]})[2])
+            )
         return part

@@ -1,4 +1,4 @@
-"""The large public benchmarks, in the folders that PyG and OGB keep them in."""
+"""The public benchmarks, in the folders that PyG and OGB keep them in."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,3 +52,15 @@ class OGB(Source):
         return replace(
             layouts.read_ogb(Path(self.root) / self.graph, self.split), directed=self.directed
         )
+
+
+@dataclass
+class IMDB(Source):
+    root: str
+    url: str
+
+    def files(self) -> list[Path]:
+        return fetch(self.url, Path(self.root) / "imdb" / "raw", layouts.IMDB_FILES, archive=True)
+
+    def read(self) -> RawGraph:
+        return layouts.read_imdb(self.files()[0].parent)

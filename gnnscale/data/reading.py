@@ -1,6 +1,8 @@
 """What the readers of array files share."""
 
+import csv
 import json
+import lzma
 import pickle
 import struct
 import zipfile
@@ -12,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gnnscale.data.source import EdgeChunk, edge_chunks
+from gnnscale.data.source import MOST_FEATURES, EdgeChunk, edge_chunks, row_ranges
 from gnnscale.errors import UserError
 
 _MALFORMED = (
@@ -25,6 +27,9 @@ _MALFORMED = (
     NotImplementedError,
     zipfile.BadZipFile,
     zlib.error,
+    lzma.LZMAError,
+    csv.Error,
+    RecursionError,
     pickle.UnpicklingError,
 )
 
@@ -88,17 +93,59 @@ class Npz:
             return np.memmap(self.path, dtype, "r", start, shape, "F" if fortran else "C")
 
 
-def sparse_edges(npz: Npz, prefix: str = "") -> Iterator[EdgeChunk]:
+def _csr_rows(origin: str, arrays: Any, prefix: str) -> Iterator[tuple[slice, np.ndarray, slice]]:
+    """Ranges of a CSR matrix's rows, each with the row of each of its entries and their range."""
+    indptr, entries = arrays[f"{prefix}indptr"], len(arrays[f"{prefix}indices"])
+    if (
+        indptr.ndim != 1
+        or indptr.dtype.kind not in "iu"
+        or (np.diff(indptr) < 0).any()
+        or indptr[[0, -1]].tolist() != [0, entries]
+    ):
+        raise UserError(
+            f"{origin}: {prefix}indptr does not fit {prefix}indices. Save the matrix again as CSR."
+        )
+    width = int(arrays[f"{prefix}shape"][1]) if prefix == "attr_" else entries // len(indptr)
+    for rows in row_ranges(len(indptr) - 1, width):
+        sizes = np.diff(indptr[rows.start : rows.stop + 1])
+        yield (
+            rows,
+            np.repeat(np.arange(rows.start, rows.stop), sizes),
+            slice(*indptr[[rows.start, rows.stop]]),
+        )
+
+
+def sparse_edges(origin: str, arrays: Any, prefix: str = "") -> Iterator[EdgeChunk]:
     """The entries of a COO or CSR matrix as SciPy saves it, from row to column."""
-    if f"{prefix}row" in npz:
-        return edge_chunks(npz[f"{prefix}row"], npz[f"{prefix}col"])
-    indptr = npz[f"{prefix}indptr"]
-    rows = np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
-    return edge_chunks(rows, npz[f"{prefix}indices"])
+    if f"{prefix}row" in arrays:
+        return edge_chunks(arrays[f"{prefix}row"], arrays[f"{prefix}col"])
+    indices = arrays[f"{prefix}indices"]
+    return (
+        EdgeChunk(rows, indices[entries]) for _, rows, entries in _csr_rows(origin, arrays, prefix)
+    )
 
 
-def dense(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> np.ndarray:
-    """A CSR matrix in full."""
-    matrix = np.zeros(tuple(shape), np.float32)
-    np.add.at(matrix, (np.repeat(np.arange(len(matrix)), np.diff(indptr)), indices), data)
-    return matrix
+def dense_chunks(
+    origin: str, arrays: Any, prefix: str = ""
+) -> tuple[int, int, Iterator[np.ndarray]]:
+    """A CSR matrix's rows and columns, and its chunks in full."""
+    parts = {
+        f"attr_{name}": arrays[prefix + name] for name in ("data", "indices", "indptr", "shape")
+    }
+    (height, width), indices = map(int, parts["attr_shape"]), parts["attr_indices"]
+    if width > MOST_FEATURES or indices.min(initial=0) < 0 or indices.max(initial=0) >= width:
+        raise UserError(
+            f"{origin}: the sparse features must lie within their shape, of at most {MOST_FEATURES:,} columns."
+        )
+
+    def chunks() -> Iterator[np.ndarray]:
+        for part, rows, entries in _csr_rows(origin, parts, "attr_"):
+            chunk = np.zeros((part.stop - part.start, width), np.float32)
+            np.add.at(
+                chunk,
+                (rows - part.start, indices[entries]),
+                parts["attr_data"][entries].astype(np.float32),
+            )
+            yield chunk
+
+    return height, width, chunks()

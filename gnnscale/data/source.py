@@ -3,23 +3,22 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-CHUNK = 2**22  # elements handled at a time while a graph is prepared
+from gnnscale.data.labels import Labels, Split
+from gnnscale.graph import Types
+
+CHUNK = 2**20  # elements handled at a time while a graph is prepared
+MOST_FEATURES = 100_000
 
 
 class EdgeChunk(NamedTuple):
     sources: np.ndarray
     destinations: np.ndarray
     weights: np.ndarray | None = None
-
-
-class Split(NamedTuple):
-    train: np.ndarray
-    val: np.ndarray
-    test: np.ndarray
+    relation: int | np.ndarray = 0
 
 
 @dataclass
@@ -29,36 +28,56 @@ class RawGraph:
     origin: str  # what to call it in a message
     nodes: int
     edges: Iterable[EdgeChunk]
-    features: Iterable[np.ndarray]
-    labels: np.ndarray  # class numbers; negative or NaN where unknown
+    features: Iterable[np.ndarray]  # none at all if the graph has no features
+    labels: Labels | None
     split: Split | None = None  # None to draw one
     directed: bool = False
-    class_names: list[str] | None = None
+    types: Types | None = None  # a typed graph's edges include any reversed ones already
+    ids: Any = None  # an Arrow array of the user's id for each node that has a label or may get one
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
+    encoding: dict[str, Any] = field(
+        default_factory=dict
+    )  # what it takes to read a newer graph alike
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Source:
-    """A dataset. Its fields and its files together decide what `read` returns."""
+    """A dataset. Its fields and its stamp together decide what `read` returns."""
+
+    split_seed: int = 0
+    half: bool = False  # whether to store features in 16 bits
+    trained_on: dict[str, Any] | None = (
+        None  # when read for prediction, the training graph's `about`
+    )
 
     def files(self) -> list[Path]:
         """The files that `read` depends on, downloaded if need be."""
         return []
 
+    def stamp(self) -> object:
+        """Any write to a file moves its change time, even if its size and dates are put back."""
+        found = [(str(path.resolve()), path.stat()) for path in self.files()]
+        return [
+            (name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in found
+        ]
+
     def read(self) -> RawGraph:
         raise NotImplementedError
 
 
+def row_ranges(rows: int, width: int) -> Iterator[slice]:
+    step = max(1, CHUNK // max(1, width))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
 def row_chunks(matrix: np.ndarray) -> Iterator[np.ndarray]:
-    rows = max(1, CHUNK // max(1, matrix.shape[1]))
-    return (matrix[start : start + rows] for start in range(0, len(matrix), rows))
+    return (matrix[rows] for rows in row_ranges(*matrix.shape))
 
 
 def edge_chunks(
     sources: np.ndarray, destinations: np.ndarray, weights: np.ndarray | None = None
 ) -> Iterator[EdgeChunk]:
-    for start in range(0, len(sources), CHUNK):
-        part = slice(start, start + CHUNK)
+    for part in row_ranges(len(sources), 1):
         yield EdgeChunk(
             sources[part], destinations[part], None if weights is None else weights[part]
         )

@@ -1,11 +1,13 @@
-"""Graphs that need no files: a generated one of any size, and Zachary's karate club."""
+"""Graphs that need no files: generated ones of any size, and Zachary's karate club."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gnnscale.data.source import CHUNK, EdgeChunk, RawGraph, Source, Split, edge_chunks
+from gnnscale.data.labels import Labels, Split
+from gnnscale.data.source import EdgeChunk, RawGraph, Source, edge_chunks, row_ranges
+from gnnscale.data.typed import EdgePart, NodePart, typed_graph
 
 COMMUNITY = 1000  # nodes, roughly; all of one class
 SKEW = 0.7  # the node of rank r has an expected degree that goes as (r + DAMPING) ** -SKEW
@@ -17,48 +19,92 @@ class Synthetic(Source):
     """Power-law degrees, and communities whose class shows only faintly in each node's features.
 
     Aggregating over neighbours therefore helps, and a model that does it wrong loses accuracy.
+    A typed graph has labelled items, users with narrower features, and tags with none.
     """
 
     nodes: int = 20_000
     degree: float = 20
-    features: int = 64
+    width: int = 64
     classes: int = 10
     homophily: float = 0.6
     train_fraction: float = 0.2
+    typed: bool = False
     seed: int = 0
 
     def read(self) -> RawGraph:
-        rng = np.random.default_rng(self.seed)
-        name = rng.permutation(np.arange(self.nodes, dtype=np.int32))  # so that ids tell nothing
-        labels = np.empty(self.nodes, np.int32)
-        labels[name] = np.arange(self.nodes, dtype=np.int32) % self.classes
-        train = min(max(1, round(self.nodes * self.train_fraction)), self.nodes - 2)
-        val = max(1, (self.nodes - train) // 4)
-        split = Split(*np.split(rng.permutation(name), [train, train + val]))
-        edge_rng, feature_rng = rng.spawn(2)
-        edges, features = self._edges(edge_rng, name), self._features(feature_rng, labels)
-        return RawGraph("dataset=synthetic", self.nodes, edges, features, labels, split)
-
-    def _edges(self, rng: np.random.Generator, name: np.ndarray) -> Iterator[EdgeChunk]:
-        communities = self.classes * max(1, self.nodes // (COMMUNITY * self.classes))
-        low, high = DAMPING ** (1 - SKEW), (self.nodes + DAMPING) ** (1 - SKEW)
-        pairs = round(self.nodes * self.degree / 2)
-        for start in range(0, pairs, CHUNK):
-            count = min(CHUNK, pairs - start)
-            ranks = rng.uniform(low, high, (2, count)) ** (1 / (1 - SKEW)) - DAMPING
-            one, other = ranks.astype(np.int32).clip(0, self.nodes - 1)
-            fellow = other - other % communities + one % communities
-            inside = (rng.random(count, np.float32) < self.homophily) & (fellow < self.nodes)
-            yield EdgeChunk(name[one], name[np.where(inside, fellow, other)])
-
-    def _features(self, rng: np.random.Generator, labels: np.ndarray) -> Iterator[np.ndarray]:
-        centres = (
-            rng.standard_normal((self.classes, self.features), np.float32) / self.features**0.5
+        rng, origin = np.random.default_rng(self.seed), "dataset=synthetic"
+        tags, users = (max(1, self.nodes // share) * self.typed for share in (20, 3))
+        # Each node's id, by rank. Shuffled, so that ids tell nothing.
+        items, *others = (
+            rng.permutation(np.arange(n, dtype=np.int32))
+            for n in (self.nodes - users - tags, users, tags)
         )
-        rows = CHUNK // self.features + 1
-        for start in range(0, self.nodes, rows):
-            signal = centres[labels[start : start + rows]]
+        train = min(max(1, round(len(items) * self.train_fraction)), len(items) - 2)
+        split = Split(
+            *np.split(rng.permutation(items), [train, train + max(1, (len(items) - train) // 4)])
+        )
+        labels = Labels.of_classes(
+            origin, self._classes(items), [str(c) for c in range(self.classes)]
+        )
+        features, pairs = (
+            self._features(*rng.spawn(1), items, self.width),
+            round(self.nodes * self.degree / 2),
+        )
+        if not self.typed:
+            return RawGraph(
+                origin, self.nodes, self._edges(rng, items, items, pairs), features, labels, split
+            )
+        narrow = -(-self.width // 2)
+        parts = {
+            "item": NodePart(len(items), self.width, features),
+            "user": NodePart(users, narrow, self._features(*rng.spawn(1), others[0], narrow)),
+            "tag": NodePart(tags),
+        }
+        links = [
+            EdgePart(
+                "user",
+                "rates",
+                "item",
+                self._edges(*rng.spawn(1), others[0], items, pairs - pairs // 4),
+            ),
+            EdgePart(
+                "tag", "marks", "item", self._edges(*rng.spawn(1), others[1], items, pairs // 4)
+            ),
+        ]
+        return typed_graph(origin, parts, links, "item", labels, split, directed=False)
+
+    def _classes(self, ids: np.ndarray) -> np.ndarray:
+        classes = np.empty_like(ids)
+        classes[ids] = np.arange(len(ids), dtype=np.int32) % self.classes
+        return classes
+
+    def _edges(
+        self, rng: np.random.Generator, ones: np.ndarray, others: np.ndarray, pairs: int
+    ) -> Iterator[EdgeChunk]:
+        communities = self.classes * max(
+            1, min(len(ones), len(others)) // (COMMUNITY * self.classes)
+        )
+        for part in row_ranges(pairs, 1):
+            one, other = (_ranks(rng, len(ids), part.stop - part.start) for ids in (ones, others))
+            fellow = other - other % communities + one % communities
+            inside = (rng.random(len(one), np.float32) < self.homophily) & (fellow < len(others))
+            yield EdgeChunk(ones.take(one), others.take(np.where(inside, fellow, other)))
+
+    def _features(
+        self, rng: np.random.Generator, ids: np.ndarray, width: int
+    ) -> Iterator[np.ndarray]:
+        centres, classes = (
+            rng.standard_normal((self.classes, width), np.float32) / width**0.5,
+            self._classes(ids),
+        )
+        for rows in row_ranges(len(ids), width):
+            signal = centres[classes[rows]]
             yield signal + rng.standard_normal(signal.shape, np.float32)
+
+
+def _ranks(rng: np.random.Generator, nodes: int, count: int) -> np.ndarray:
+    points = rng.uniform(DAMPING ** (1 - SKEW), (nodes + DAMPING) ** (1 - SKEW), count)
+    return (points ** (1 / (1 - SKEW)) - DAMPING).astype(np.int32).clip(0, nodes - 1)
 
 
 @dataclass
@@ -68,16 +114,8 @@ class Karate(Source):
     def read(self) -> RawGraph:
         import networkx
 
-        club = networkx.karate_club_graph()
-        names, labels = np.unique(
-            [club.nodes[member]["club"] for member in club], return_inverse=True
-        )
-        edges = edge_chunks(*np.array(club.edges).T)
+        club, origin = networkx.karate_club_graph(), "dataset=karate"
+        labels = Labels.of_array(origin, np.array([club.nodes[member]["club"] for member in club]))
         return RawGraph(
-            "dataset=karate",
-            len(club),
-            edges,
-            [np.eye(len(club))],
-            labels,
-            class_names=names.tolist(),
+            origin, len(club), edge_chunks(*np.array(club.edges).T), [np.eye(len(club))], labels
         )

@@ -15,6 +15,12 @@ class Adam:
             [torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())] for p in self.parameters
         ]
 
+    def restore(self, state: list[list[Tensor]]) -> None:
+        self.state = [
+            [part.to(p.device) for part in parts]
+            for p, parts in zip(self.parameters, state, strict=True)
+        ]
+
     @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients, and clear them."""
@@ -32,6 +38,7 @@ class Adam:
             [],
             steps,
             fused=True,
+            capturable=parameters[0].is_cuda,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,

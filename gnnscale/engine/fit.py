@@ -1,23 +1,29 @@
-"""The training loop: epochs, early stopping and checkpoints."""
+"""The training loop: epochs, early stopping, and the state to resume from."""
 
-import io
 import math
+import signal
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.console import Bar, bar, console, log, say
-from gnnscale.engine.learner import Learner, Predictor
+from gnnscale.console import Bar, bar
+from gnnscale.engine.evaluation import evaluate
+from gnnscale.engine.infer import Inference
+from gnnscale.engine.journal import Journal
+from gnnscale.engine.learner import Learner
 from gnnscale.engine.meter import Meter
 from gnnscale.errors import UserError
-from gnnscale.records import RunFolder
 
 WARM_UP_STEPS = 3  # left out of the mean step time
-SAVE_SECONDS = 0.5  # epochs shorter than this are saved several at a time
+LOOK_SECONDS = 0.25  # between looks at the loss, each of which makes the host wait for a GPU
+
+Step = Callable[[Tensor, ops.Key], Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,9 @@ class Schedule:
 class Progress:
     epoch: int = 0  # finished ones
     steps: int = 0
+    epoch_steps: int = 0  # taken in the epoch under way
+    loss_sum: float = 0.0  # likewise
+    loss_count: int = 0
     best_epoch: int = 0
     best_val: float = -math.inf
     best_loss: float = math.inf
@@ -40,128 +49,165 @@ class Progress:
     step_seconds: float = 0.0
 
 
+@dataclass
 class Fit:
-    def __init__(
-        self,
-        learner: Learner,
-        predictor: Predictor,
-        schedule: Schedule,
-        meter: Meter,
-        folder: RunFolder,
-    ) -> None:
-        self.learner, self.predictor, self.schedule = learner, predictor, schedule
-        self.meter, self.folder, self.progress = meter, folder, Progress()
-        self.best: dict[str, Tensor] = {}
-        self.unsaved: list[dict[str, Any]] = []
-        self.saved_at = time.monotonic()
+    learner: Learner
+    step: Step  # the learner's own, or a wrapper of it
+    inference: Inference
+    schedule: Schedule
+    meter: Meter
+    journal: Journal
+    progress: Progress = field(default_factory=Progress)
+    best: dict[str, Tensor] = field(default_factory=dict)
 
     def run(self) -> None:
         """Train until the schedule ends, and leave the network with its best weights."""
-        steps = min(
-            self.schedule.epochs * self.learner.sampler.steps, self.schedule.max_steps or math.inf
-        )
-        with bar("Training", steps) as shown:
-            while not self._is_over():
-                self._epoch(shown)
-                if self._is_over() or time.monotonic() > self.saved_at + SAVE_SECONDS:
-                    self._save()
-        self.learner.network.load_state_dict(self.best)
+        learner, plan = self.learner, self.schedule
+        steps = plan.epochs * -(-learner.sampler.steps // learner.ranks.count)
+        try:
+            with bar("Training", min(steps, plan.max_steps or steps)) as shown:
+                while not self._is_over():
+                    self._epoch(shown)
+                    if self._is_over() or self.journal.is_due():
+                        with _uninterrupted():
+                            self.journal.save(self.state())
+        except KeyboardInterrupt:
+            # A history is not saved, so such a run goes back to the start of its epoch.
+            if not (learner.history and self.progress.epoch_steps):
+                self.journal.save(self.state())
+            raise
+        learner.network.load_state_dict(self.best)
 
-    def evaluate(self, nodes: Tensor) -> tuple[float, float]:
-        """The score and the mean loss."""
+    def evaluate(self, nodes: Tensor) -> tuple[dict[str, Any], float]:
         with self.meter.phase("evaluate"):
-            outputs, task = self.predictor(nodes), self.learner.task
-            labels = self.predictor.data.labels.index_select(0, nodes)
-            return task.score(outputs, labels), float(task.losses(outputs, labels).mean())
+            return evaluate(self.inference, self.learner.task, nodes, self.learner.ranks)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "progress": asdict(self.progress),
+            "weights": self.learner.network.state_dict(),
+            "best": self.best,
+            "optimizer": self.learner.optimizer.state,
+            "seconds": dict(self.meter.seconds),
+            "peaks": self.meter.peaks,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.progress, self.best = Progress(**state["progress"]), state["best"]
+        self.learner.network.load_state_dict(state["weights"])
+        self.learner.optimizer.restore(state["optimizer"])
+        self.meter.include(state["seconds"], state["peaks"])
+        self.meter.earlier_seconds = sum(state["seconds"].values())
 
     def _is_over(self) -> bool:
         done, plan = self.progress, self.schedule
         stale = done.epoch - done.best_epoch >= (plan.patience or math.inf)
-        return stale or done.epoch >= plan.epochs or done.steps >= (plan.max_steps or math.inf)
+        spent = done.steps == plan.max_steps and not done.epoch_steps
+        return stale or spent or done.epoch >= plan.epochs
 
     def _epoch(self, shown: Bar) -> None:
-        done, start = self.progress, time.perf_counter()
+        done, learner, before = self.progress, self.learner, self.meter.seconds["train"]
         with self.meter.phase("train"):
-            loss = self._train(shown)
-        memory, trained = self.meter.latest, time.perf_counter()
-        val, val_loss = self.evaluate(self.predictor.data.val)
+            self._train(shown)
+        memory = self.meter.latest
+        learner.ranks.average_buffers(learner.network)
+        scores, val_loss = self.evaluate(self.inference.data.val)
+        val, elapsed = (
+            scores[learner.task.metric],
+            self.meter.seconds["train"] + self.meter.seconds["evaluate"],
+        )
         self._check(val_loss)
-        done.epoch += 1
-        elapsed = self.meter.seconds["train"] + self.meter.seconds["evaluate"]
-        if (val, -val_loss) > (done.best_val, -done.best_loss):
-            done.best_epoch, done.best_val, done.best_loss = done.epoch, val, val_loss
-            done.seconds_to_best = elapsed
-            self.best = {
-                name: value.clone() for name, value in self.learner.network.state_dict().items()
-            }
-        self.unsaved.append(
-            {
+        with _uninterrupted():
+            loss = done.loss_sum / done.loss_count if done.loss_count else None
+            done.epoch, done.epoch_steps, done.loss_sum, done.loss_count = done.epoch + 1, 0, 0.0, 0
+            if (val, -val_loss) > (done.best_val, -done.best_loss):
+                done.best_epoch, done.best_val, done.best_loss = done.epoch, val, val_loss
+                done.seconds_to_best = elapsed
+                weights = learner.network.state_dict()
+                self.best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+            line = {
                 "epoch": done.epoch,
                 "loss": loss,
                 "val": val,
                 "val_loss": val_loss,
                 "steps": done.steps,
-                "seconds": round(trained - start, 5),
-                "elapsed": round(elapsed, 4),
-                "working_mib": memory["working"],
-                "host_mib": memory["host"],
             }
-        )
-        shown_loss = "none" if loss is None else f"{loss:.4f}"
-        line = f"epoch {done.epoch}  loss {shown_loss}  val {val:.4f}  memory {memory['working']:,.0f} MiB"
-        shown.update(done.steps, line)
-        (log.info if console.is_terminal else say)(line)
+            seconds = {
+                "seconds": round(self.meter.seconds["train"] - before, 5),
+                "elapsed": round(elapsed, 4),
+            }
+            mib = {"working_mib": memory["working"], "host_mib": memory["host"]}
+            shown.update(done.steps, self.journal.note(line | seconds | mib))
 
-    def _train(self, shown: Bar) -> float | None:
-        """One epoch's steps, and their mean loss."""
-        done, seed, losses = self.progress, self.schedule.seed, []
-        key = ops.Key.of(seed, done.epoch)
-        torch.default_generator.manual_seed(int(key) % 2**63)  # for layers that draw from torch
-        self.learner.start_epoch()
-        for step, items in enumerate(self.learner.sampler.epoch(key)):
-            if done.steps == self.schedule.max_steps:
-                break
-            start = time.perf_counter()
-            loss = self.learner.step(items, ops.Key.of(seed, done.epoch, step))
-            done.steps += 1
-            if loss is not None:
-                losses.append(self._check(float(loss)))
-            self.meter.sample()
-            if not done.epoch and losses:
-                shown.update(
-                    done.steps,
-                    f"loss {losses[-1]:.4f}  memory {self.meter.latest['working']:,.0f} MiB",
-                )
-            else:
-                shown.update(done.steps)
-            if done.steps > WARM_UP_STEPS:
-                done.timed_steps += 1
-                done.step_seconds += time.perf_counter() - start
-        return sum(losses) / len(losses) if losses else None
+    def _train(self, shown: Bar) -> None:
+        done, learner, seed = self.progress, self.learner, self.schedule.seed
+        home, ranks = learner.placement.home, learner.ranks
+        learner.start_epoch()
+        batches = learner.sampler.epoch(
+            ops.Key.of(seed, done.epoch, device=home), ranks.rank, ranks.count
+        )
+        batches = batches[done.epoch_steps :][: (self.schedule.max_steps or 2**63) - done.steps]
+        losses: list[Tensor] = []
+        looked = time.perf_counter()
+        try:
+            for taken, items in enumerate(batches, 1):
+                start = time.perf_counter()
+                with _uninterrupted():
+                    # For layers that draw from torch, so that they too repeat after a resume.
+                    torch.default_generator.manual_seed(
+                        hash((seed, done.steps, ranks.rank)) % 2**32
+                    )
+                    loss = self.step(
+                        items, ops.Key.of(seed, done.epoch, done.epoch_steps, device=home)
+                    )
+                    losses += [] if loss is None else [loss]
+                    done.steps, done.epoch_steps = done.steps + 1, done.epoch_steps + 1
+                if (
+                    start > looked + LOOK_SECONDS
+                    or taken == len(batches)
+                    or done.steps <= WARM_UP_STEPS
+                ):
+                    self._look(losses, shown)
+                    looked = start
+                if done.steps > WARM_UP_STEPS:
+                    done.timed_steps += 1
+                    done.step_seconds += time.perf_counter() - start
+        except KeyboardInterrupt:
+            self._look(losses, shown)
+            raise
+
+    def _look(self, losses: list[Tensor], shown: Bar) -> None:
+        """Count the losses that have piled up, and the memory."""
+        done, values = self.progress, torch.stack(losses).tolist() if losses else []
+        losses.clear()
+        for value in values:
+            done.loss_sum, done.loss_count = done.loss_sum + self._check(value), done.loss_count + 1
+        self.meter.sample()
+        first = values and not done.epoch  # later, the note is the last epoch's line
+        shown.update(
+            done.steps,
+            f"loss {values[-1]:.4f}  memory {self.meter.latest['working']:,.0f} MiB"
+            if first
+            else None,
+        )
 
     def _check(self, loss: float) -> float:
         if not math.isfinite(loss):
             raise UserError(
-                f"The loss became {loss} at step {self.progress.steps}. The likely cause is a learning "
+                f"The loss became {loss} by step {self.progress.steps}. The likely cause is a learning "
                 "rate or features that are too large: lower train.lr, or try model.norm=layer."
             )
         return loss
 
-    def _save(self) -> None:
-        state = {
-            "progress": asdict(self.progress),
-            "weights": self.learner.network.state_dict(),
-            "best": self.best,
-            "optimizer": self.learner.optimizer.state,
-        }
-        self.folder.append_metrics(self.unsaved)
-        if self.progress.best_epoch >= self.unsaved[0]["epoch"]:
-            self.folder.write(self.folder.best, _serialized(self.best))
-        self.folder.write(self.folder.state, _serialized(state))
-        self.unsaved, self.saved_at = [], time.monotonic()
 
-
-def _serialized(content: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    return buffer.getvalue()
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold a request to stop until the state is whole again."""
+    asked: list[int] = []
+    usual = signal.signal(signal.SIGTERM, lambda number, _: asked.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+        if asked:
+            raise KeyboardInterrupt

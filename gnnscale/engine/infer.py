@@ -1,19 +1,20 @@
 """Exact inference, a layer at a time, over only the nodes that the wanted ones depend on."""
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from gnnscale import ops
+from gnnscale import memory, ops
+from gnnscale.batch import Batch
 from gnnscale.console import track
-from gnnscale.engine.tables import node_table
-from gnnscale.graph import Graph
+from gnnscale.engine.placement import Placement
+from gnnscale.graph import Dataset, Graph
 from gnnscale.nn import Network
 from gnnscale.sampling import Sampler
-from gnnscale.sampling.blocks import NEARLY_ALL, block_of
-
-CHUNK_FLOATS = 2**24
+from gnnscale.sampling.blocks import NEARLY_ALL
 
 
 def needed_nodes(graph: Graph, nodes: Tensor, depth: int) -> list[Tensor]:
@@ -21,67 +22,93 @@ def needed_nodes(graph: Graph, nodes: Tensor, depth: int) -> list[Tensor]:
     needed = [nodes]
     for _ in range(depth - 1):
         if len(nodes) <= NEARLY_ALL * graph.nodes:
-            neighbours, _ = ops.tally(graph, nodes, torch.ones_like(nodes, dtype=torch.float32))
-            nodes = ops.distinct(torch.cat([nodes, neighbours]), graph.nodes)
+            nodes = ops.reached(graph, nodes, memory.chunk_floats())
         if len(nodes) > NEARLY_ALL * graph.nodes:
             nodes = ops.arange(graph.nodes, nodes)
         needed.insert(0, nodes)
     return needed
 
 
-@torch.no_grad()
-def layer_outputs(
-    network: Network,
-    graph: Graph,
-    features: Tensor,
-    nodes: Tensor,
-    chunk_floats: int = CHUNK_FLOATS,
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each layer, the nodes that it computed and their rows. At most two tables are alive."""
-    network.eval()
-    table, ids, degree, row_of = features, None, graph.strength, None
-    for depth, needed in enumerate(needed_nodes(graph, nodes, network.depth)):
-        inputs, outputs = network.widths[depth : depth + 2]
-        edge_cost = 4 * (inputs + outputs) if network.layers[depth].copies_edges else 4
-        chunks = ops.split(graph, needed, chunk_floats, inputs + outputs, edge_cost)
-        out, done = node_table(len(needed), outputs), 0
-        for chunk in track(chunks, f"Layer {depth + 1}"):
-            edges, own = ops.in_edges(graph, chunk), chunk
-            if row_of is not None:
-                edges, own = (
-                    edges._replace(sources=row_of.index_select(0, edges.sources)),
-                    row_of[chunk],
+def staged(batch: Batch, features: Tensor, device: torch.device) -> Batch:
+    """The batch on the device, with the feature rows that it reads if those are not at hand."""
+    if ops.is_at_hand(features, device):
+        return batch
+    first = batch.blocks[0]
+    if first.ids is None:
+        first, _ = ops.trim_table(first, features)
+    rows = ops.arange(len(features), first.own) if first.ids is None else first.ids
+    inputs = ops.fetch_rows(features, rows, device)
+    blocks = [ops.moved(block, device, pinned=True) for block in (first, *batch.blocks[1:])]
+    return replace(ops.moved(batch, device, pinned=True), blocks=blocks, inputs=inputs)
+
+
+@dataclass
+class Inference:
+    """A network's outputs on a dataset, as the network views it."""
+
+    network: Network
+    data: Dataset
+    placement: Placement = field(default_factory=Placement)
+    sampler: Sampler | None = None  # one whose subgraphs are part of the model
+    chunk_floats: int = field(default_factory=memory.chunk_floats)
+
+    def __call__(self, nodes: Tensor, depth: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        """Runs of the distinct `nodes`, in order, each with its rows from layer number `depth`."""
+        depth = depth or self.network.depth
+        if self.sampler:
+            return self._by_batches(self.sampler, nodes, depth)
+        return (
+            (chunk, rows) for layer, chunk, rows in self.layers(nodes, depth) if layer == depth - 1
+        )
+
+    @torch.no_grad()
+    def layers(self, nodes: Tensor, depth: int) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Every chunk that is computed: its layer, nodes and rows. At most two tables are alive."""
+        network, graph, device = self.network.eval(), self.data.graph, self.placement.device
+        table, ids, degree, row_of = self.data.features, None, graph.strength, None
+        for layer, needed in enumerate(needed_nodes(graph, nodes, depth)):
+            inputs, outputs = network.widths[layer : layer + 2]
+            copies = network.copies_edges or not ops.is_at_hand(table, device)
+            edge_cost = 2 * (inputs + outputs) if copies else network.edge_floats
+            out, done = self.placement.table(len(needed) * (layer < depth - 1), outputs), 0
+            for chunk in track(
+                ops.split(graph, needed, self.chunk_floats, inputs + outputs, edge_cost),
+                f"Layer {layer + 1}",
+            ):
+                edges, own = ops.in_edges(graph, chunk), chunk
+                if row_of is not None:
+                    edges, own = (
+                        edges._replace(sources=row_of.index_select(0, edges.sources)),
+                        row_of[chunk],
+                    )
+                rows = network.apply_layer(
+                    layer, *ops.stage(ops.block_of(edges, own, degree, ids), table, device)
                 )
-            out[done : done + len(chunk)] = network.apply_layer(
-                depth, block_of(edges, own, degree, ids), table
+                if len(out):
+                    out[done : done + len(chunk)] = rows
+                done += len(chunk)
+                yield layer, chunk, rows
+            table, ids, degree, row_of = out, None, graph.strength, None
+            if len(needed) < graph.nodes and len(out):
+                ids, degree, row_of = needed, degree[needed], needed.new_empty(graph.nodes)
+                row_of[needed] = ops.arange(len(needed), needed)
+
+    @torch.no_grad()
+    def _by_batches(
+        self, sampler: Sampler, nodes: Tensor, depth: int
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """With one key, so that a node's subgraph never changes."""
+        key, features, sampler = (
+            ops.Key.of(0, device=nodes.device),
+            self.data.features,
+            copy(sampler),
+        )
+        sampler.depth = depth
+        self.network.eval()
+        for chunk in track(nodes.split(sampler.batch_size) if len(nodes) else [], "Evaluating"):
+            yield (
+                chunk,
+                self.network(
+                    staged(sampler.batch(chunk, key), features, self.placement.device), features
+                ),
             )
-            done += len(chunk)
-        table, ids, degree, row_of = out, None, graph.strength, None
-        if len(needed) < graph.nodes:
-            ids, degree, row_of = needed, degree[needed], needed.new_empty(graph.nodes)
-            row_of[needed] = ops.arange(len(needed), needed)
-        yield needed, table
-
-
-def infer(
-    network: Network,
-    graph: Graph,
-    features: Tensor,
-    nodes: Tensor,
-    chunk_floats: int = CHUNK_FLOATS,
-) -> Tensor:
-    """The network's output for each of the distinct `nodes`."""
-    for _, table in layer_outputs(network, graph, features, nodes, chunk_floats):  # noqa: B007
-        pass
-    return table
-
-
-@torch.no_grad()
-def infer_by_batches(network: Network, sampler: Sampler, features: Tensor, nodes: Tensor) -> Tensor:
-    """For a sampler whose subgraphs are part of the model. One key, so a node's never changes."""
-    network.eval()
-    out, done = node_table(len(nodes), network.widths[-1]), 0
-    for chunk in track(nodes.split(sampler.batch_size), "Evaluating"):
-        out[done : done + len(chunk)] = network(sampler.batch(chunk, ops.Key.of(0)), features)
-        done += len(chunk)
-    return out

@@ -1,7 +1,6 @@
-"""A network with its data, sampler and optimizer: what it takes to make a step or a score."""
+"""One training step."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -9,65 +8,53 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.engine.adam import Adam
 from gnnscale.engine.history import History
-from gnnscale.engine.infer import infer, infer_by_batches
-from gnnscale.graph import Dataset, Graph
+from gnnscale.engine.infer import Inference, staged
+from gnnscale.engine.placement import Placement
+from gnnscale.engine.ranks import Ranks
 from gnnscale.nn import Network
-from gnnscale.sampling import Neighbor, Sampler
-from gnnscale.tasks import Classification
-
-MakeSampler = Callable[[Dataset, int], Sampler]
+from gnnscale.sampling import Sampler
+from gnnscale.tasks import Task
 
 
-def as_seen_by(network: Network, data: Dataset) -> Dataset:
-    """The dataset with the network's inputs as its features, and no edges if it needs none."""
-    graph = data.graph if network.uses_edges else Graph.edgeless(data.graph.nodes)
-    return replace(data, graph=graph, features=network.inputs(data))
-
-
-class Predictor:
-    """A network's outputs on a dataset."""
-
-    def __init__(self, network: Network, data: Dataset, make_sampler: MakeSampler) -> None:
-        self.network, self.data = network, as_seen_by(network, data)
-        self.sampler = make_sampler(self.data, network.depth) if network.uses_edges else None
-
-    def __call__(self, nodes: Tensor) -> Tensor:
-        if self.sampler and self.sampler.evaluates_itself:
-            return infer_by_batches(self.network, self.sampler, self.data.features, nodes)
-        return infer(self.network, self.data.graph, self.data.features, nodes)
-
-
+@dataclass
 class Learner:
-    def __init__(
-        self,
-        network: Network,
-        data: Dataset,
-        make_sampler: MakeSampler,
-        task: Classification,
-        optimizer: Adam,
-    ) -> None:
-        self.network, self.task, self.optimizer = network, task, optimizer
-        self.data = as_seen_by(network, data)
-        self.sampler = make_sampler(data, network.depth)
-        if not network.uses_edges:
-            self.sampler = Neighbor(self.data, network.depth, self.sampler.seeds_per_step, -1)
-        self.sampler.prepare()
-        self.history: History | None = None
+    network: Network
+    sampler: Sampler
+    task: Task
+    optimizer: Adam
+    placement: Placement = field(default_factory=Placement)
+    ranks: Ranks = field(default_factory=Ranks)
+    history: History | None = None
 
     def start_epoch(self) -> None:
         if self.sampler.uses_history:
-            self.history = self.history or History(self.network, self.data.graph.nodes)
-            self.history.refresh(self.network, self.data, self.data.features)
+            self.history = self.history or History(
+                Inference(self.network, self.sampler.data, self.placement)
+            )
+            self.history.refresh()
         self.network.train()
 
     def step(self, items: Tensor, key: ops.Key) -> Tensor | None:
         """Train on one batch and return its loss, or None if it holds no training node."""
-        batch = self.sampler.batch(items, key.fold(0))
-        if not len(batch.targets):
-            return None
-        outputs = self.network(batch, self.data.features, key.fold(1), self.history)
-        losses = self.task.losses(outputs, self.data.labels.index_select(0, batch.targets))
+        loss, weight = self.backward(items, key)
+        if self.ranks.count > 1:
+            own = torch.zeros((), device=self.placement.device) if loss is None else loss
+            loss = self.ranks.average_gradients(self.optimizer.parameters, own, weight)
+        if loss is not None:
+            self.optimizer.step()
+        return loss
+
+    def backward(self, items: Tensor, key: ops.Key) -> tuple[Tensor | None, int]:
+        """Leave one batch's gradients on the weights. Return its loss, and its weight among ranks."""
+        data, device = self.sampler.data, self.placement.device
+        batch = self.sampler.batch(items, key.fold(0)) if len(items) else None
+        if batch is None or not len(batch.targets):
+            return None, 0
+        labels = ops.moved(data.labels.index_select(0, batch.targets), device, pinned=True)
+        batch = staged(batch, data.features, device)
+        losses = self.task.losses(
+            self.network(batch, data.features, key.fold(1).to(device), self.history), labels
+        )
         loss = losses.mean() if batch.loss_weight is None else torch.dot(losses, batch.loss_weight)
         loss.backward()
-        self.optimizer.step()
-        return loss.detach()
+        return loss.detach(), len(losses) if batch.loss_weight is None else 1

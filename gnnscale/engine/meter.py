@@ -1,37 +1,45 @@
-"""Time and peak memory, by phase, from what Linux reports of this process."""
+"""Time and peak memory, by phase, from what Linux and torch report of this process."""
 
 import ctypes
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from gnnscale.memory import read_mib
+import torch
+
+from gnnscale.memory import MIB, read_mib
 
 _libc = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
+WATCH_SECONDS = 0.02
+
+Peaks = dict[str, float]
+
 
 def tune_allocator() -> None:
     """Reuse small blocks, whose page faults would cost more than their use; return large ones."""
-    _libc.mallopt(_M_MMAP_THRESHOLD, 12 * 2**20)
-    _libc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+    _libc.mallopt(_M_MMAP_THRESHOLD, 12 * MIB)
+    _libc.mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
 
 
 class Meter:
-    """Peaks in MiB for each phase:
+    """Peaks in MiB for each phase. docs/runs.md says what each one counts."""
 
-    - `host`: resident memory, mapped files included;
-    - `budgeted`: the part of it that the system cannot drop;
-    - `working`: that, less the idle interpreter with its libraries.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, budget: int | None = None) -> None:
+        self.budget, self.gpu = budget, False
         self.seconds: dict[str, float] = defaultdict(float)
-        self.peaks: dict[str, dict[str, float]] = {}
-        self.latest: dict[str, float] = {}  # of the phase under way, since it was last entered
+        self.peaks: dict[str, Peaks] = {}
+        self.latest: Peaks = {}  # of the phase under way, since it was last entered
+        self.earlier_seconds = 0.0  # spent before a resume
+        self.held = 0.0  # on a GPU, by the graph's own arrays
+        self.mapped, self.lock = 0.0, threading.Lock()
         self.mark_idle()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def mark_idle(self) -> None:
         """Take what is resident now as the interpreter's."""
@@ -40,43 +48,78 @@ class Meter:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        start, self.latest = time.perf_counter(), {}
-        _libc.malloc_trim(0)  # what an earlier phase freed is not this one's
-        self._reset()
+        start = time.perf_counter()
+        if read_mib("/proc/self/status")["RssAnon"] > self.idle + self._slack(name):
+            _libc.malloc_trim(0)  # what an earlier phase freed is not this one's
+        self._sample_host()
+        with self.lock:
+            self.latest = {}
+        if self.gpu:
+            torch.cuda.reset_peak_memory_stats()
         try:
             yield
-        finally:
             self.sample()
-            self.peaks[name] = _highest(self.peaks.get(name, {}), self.latest)
-            self.seconds[name] += time.perf_counter() - start
+        finally:
+            self.include({name: time.perf_counter() - start}, {name: self.latest})
+
+    def _slack(self, name: str) -> float:
+        """What the phase is known to need anyway, and so is not worth returning and faulting in again."""
+        return 0 if self.gpu else self.peaks.get(name, {}).get("working", 0) / 2
 
     def sample(self) -> None:
-        """Note the peak since the last sample.
+        """Note the peaks since the last sample, and hold the run to its budget."""
+        self._sample_host()
+        if self.gpu:
+            allocated, reserved = (
+                torch.cuda.max_memory_allocated() / MIB,
+                torch.cuda.max_memory_reserved() / MIB,
+            )
+            with self.lock:
+                self.latest = _highest(
+                    self.latest,
+                    {"device": allocated, "budgeted": reserved, "working": allocated - self.held},
+                )
+        if self.budget and self.latest["budgeted"] * MIB > self.budget:
+            raise MemoryError
 
-        The system keeps a high-water mark only of the whole, so mapped pages are subtracted as
-        they stand now. Sampling at every step keeps that exact while they are still growing.
+    def _watch(self) -> None:
+        while True:
+            time.sleep(WATCH_SECONDS)
+            self._sample_host()
+
+    def _sample_host(self) -> None:
+        """Linux keeps a high-water mark only of the whole, so mapped pages are subtracted from it.
+
+        That is exact while they do not change, which is why samples are taken often.
         """
-        status = read_mib("/proc/self/status")
-        self._reset()
-        budgeted = max(status["VmHWM"] - status["RssFile"] - status["RssShmem"], status["RssAnon"])
-        now = {
-            "host": status["VmHWM"],
-            "budgeted": budgeted,
-            "working": max(budgeted - self.idle, 0),
-        }
-        self.latest = _highest(self.latest, now)
+        with self.lock:
+            status = read_mib("/proc/self/status")
+            Path("/proc/self/clear_refs").write_text("5")
+            before, self.mapped = self.mapped, status["RssFile"] + status["RssShmem"]
+            pinned = max(
+                status["RssAnon"], status["VmHWM"] - self.mapped if self.mapped >= before else 0
+            )
+            now = {"host": status["VmHWM"], "mapped": self.mapped}
+            if not self.gpu:
+                now |= {"budgeted": pinned, "working": max(pinned - self.idle, 0)}
+            self.latest = _highest(self.latest, now)
 
-    def summary(self) -> dict[str, object]:
-        overall: dict[str, float] = {}
+    def include(self, seconds: dict[str, float], peaks: dict[str, Peaks]) -> None:
+        for name, spent in seconds.items():
+            self.seconds[name] += spent
+        for name, found in peaks.items():
+            self.peaks[name] = _highest(self.peaks.get(name, {}), found)
+
+    def summary(self) -> dict[str, Any]:
+        overall: Peaks = {}
         for peaks in self.peaks.values():
             overall = _highest(overall, peaks)
-        working = self.peaks.get("train", {}).get("working")
-        return {"device": None, **overall, "working": working, "phases": self.peaks}
+        return {
+            **overall,
+            "working": self.peaks.get("train", {}).get("working"),
+            "phases": self.peaks,
+        }
 
-    @staticmethod
-    def _reset() -> None:
-        Path("/proc/self/clear_refs").write_text("5")
 
-
-def _highest(old: dict[str, float], new: dict[str, float]) -> dict[str, float]:
-    return {name: round(max(value, old.get(name, 0)), 1) for name, value in new.items()}
+def _highest(old: Peaks, new: Peaks) -> Peaks:
+    return old | {name: round(max(value, old.get(name, 0)), 1) for name, value in new.items()}

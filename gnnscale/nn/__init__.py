@@ -1,9 +1,11 @@
 """Layers, and the networks made of them. `gnnscale.nn.pyg` is left out, since PyG is slow to load."""
 
 from gnnscale.nn.gat import GAT
+from gnnscale.nn.han import HAN
+from gnnscale.nn.hgt import HGT
 from gnnscale.nn.layer import GCN, Dense, Layer
 from gnnscale.nn.network import Network
 from gnnscale.nn.propagated import SGC, SIGN
 from gnnscale.nn.sage import SAGE
 
-__all__ = ["GAT", "GCN", "SAGE", "SGC", "SIGN", "Dense", "Layer", "Network"]
+__all__ = ["GAT", "GCN", "HAN", "HGT", "SAGE", "SGC", "SIGN", "Dense", "Layer", "Network"]

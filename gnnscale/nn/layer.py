@@ -15,6 +15,8 @@ class Layer(nn.Module):
 
     # Whether the layer makes a tensor with a row for each edge. Evaluation then takes fewer at once.
     copies_edges = False
+    needs_types = False  # whether it is built with the graph's `types` as well
+    has_own_activation = False  # so that the network adds none
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         """The destinations' rows, passed through `activation`."""

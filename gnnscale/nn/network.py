@@ -1,6 +1,7 @@
 """A stack of layers, with what goes between them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch.nn.functional as F
@@ -8,31 +9,35 @@ from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.batch import Batch, Block
-from gnnscale.graph import Dataset
+from gnnscale.errors import UserError
+from gnnscale.graph import Dataset, Graph, Types
 from gnnscale.nn.layer import Dense, Layer
+from gnnscale.nn.norms import NORMS
+from gnnscale.nn.typed import Projection
 
 # Given a layer's number, its block and the fresh rows, returns the block's whole table.
 Exchange = Callable[[int, Block, Tensor], Tensor]
 
 
-class BatchNorm(nn.BatchNorm1d):
-    def forward(self, h: Tensor) -> Tensor:
-        if len(h) > 1:
-            return super().forward(h)
-        # One row has no spread.
-        return F.batch_norm(h, self.running_mean, self.running_var, self.weight, self.bias)
-
-
-NORMS = {None: nn.Identity, "batch": BatchNorm, "layer": nn.LayerNorm}
+def required(types: Types | None) -> Types:
+    if types is None:
+        raise UserError(
+            "This model needs a typed graph, such as dataset=imdb. For a plain one, use model=gat or model=sage."
+        )
+    return types
 
 
 class Network(nn.Module):
-    """Each hidden layer is `h + activation(norm(layer(dropout(h))))`, with the link optional."""
+    """Each hidden layer is `h + activation(norm(layer(dropout(h))))`, with the link optional.
+
+    On a typed graph, each node type's features are first projected to `hidden` columns.
+    """
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
+        types: Types | None = None,
         *,
         layer: type[Layer],
         hidden: int = 128,
@@ -45,24 +50,48 @@ class Network(nn.Module):
         **options: Any,
     ) -> None:
         super().__init__()
+        self.uses_edges = layer is not Dense
+        self.projection = Projection(types, hidden) if types and self.uses_edges else None
+        if layer.needs_types or options.pop("per_relation", False):
+            options["types"] = required(types)
         self.widths = [inputs, *[hidden] * (layers - 1), outputs]
+        sizes = [hidden if self.projection else inputs, *self.widths[1:]]
         self.layers = nn.ModuleList(
-            layer(self.widths[i], self.widths[i + 1], i == layers - 1, **options)
-            for i in range(layers)
+            layer(sizes[i], sizes[i + 1], i == layers - 1, **options) for i in range(layers)
         )
         self.norms = nn.ModuleList(NORMS[norm](hidden) for _ in range(layers - 1))
-        self.dropouts = [input_dropout, *[dropout] * (layers - 1)]
-        self.relu, self.residual = activation == "relu", residual
-        self.plain = self.relu and not norm and not residual
-        self.uses_edges = layer is not Dense
+        self.edge_floats = 4 + options.get("heads", 0)  # that a layer holds for each edge
+        self.dropout, self.input_dropout, self.residual = dropout, input_dropout, residual
+        self.activation = None if layer.has_own_activation else activation
+        self.plain = self.activation != "elu" and not norm and not residual
 
     @property
     def depth(self) -> int:
         return len(self.layers)
 
-    def inputs(self, data: Dataset) -> Tensor:
-        """The table that the first layer reads."""
-        return data.features
+    @property
+    def copies_edges(self) -> bool:
+        """Whether a step may make a row for each edge, or read sizes back from a GPU."""
+        return bool(self.layers[0].copies_edges or self.projection)
+
+    def view(self, data: Dataset) -> Dataset:
+        """The graph and features that the network reads, made from the dataset's."""
+        return data if self.uses_edges else replace(data, graph=Graph.edgeless(data.graph.nodes))
+
+    def drop_classifier(self) -> int:
+        """Have a layer give embeddings, and return how many layers lead up to it."""
+        if hasattr(self.layers[-1], "classifier"):
+            self.layers[-1].classifier = nn.Identity()
+            return self.depth
+        if self.depth == 1:
+            raise UserError(
+                "A model of one layer has no embeddings. Train one with a hidden layer."
+            )
+        return self.depth - 1
+
+    def findings(self) -> dict[str, Any]:
+        """What the trained weights say, for the result."""
+        return {}
 
     def forward(
         self,
@@ -74,7 +103,7 @@ class Network(nn.Module):
         """A row for each target. Without a key, nothing is dropped."""
         # Histories keep rows from before dropout, so it cannot be fused into the layer that made them.
         fuse = self.plain and exchange is None
-        first, h = self._input(batch.blocks[0], features, key)
+        first, h = self._input(batch, features, key)
         for depth, block in enumerate([first, *batch.blocks[1:]]):
             if depth and exchange:
                 h = exchange(depth, block, h)
@@ -85,23 +114,31 @@ class Network(nn.Module):
         self, depth: int, block: Block, h: Tensor, key: ops.Key | None = None, fuse: bool = False
     ) -> Tensor:
         """One layer. If `fuse`, it applies the dropout of the next layer and not its own."""
-        seen = h if fuse or not depth else ops.activate(h, self._dropout(depth, key, block.ids))
-        layer, own_key = self.layers[depth], key and key.fold(depth + 1)
+        if not depth and self.projection:
+            block, h = self.projection(
+                block, h, ops.Activation(True, self.dropout, key and key.fold(-1))
+            )
+        dropout = ops.Activation(False, self.dropout, key and key.fold(depth), block.ids)
+        seen = h if fuse or not depth else ops.activate(h, dropout)
+        layer, bare = self.layers[depth], ops.Activation(key=key and key.fold(depth + 1))
         if depth == self.depth - 1:
-            return layer(block, seen, ops.Activation(key=own_key))
+            return layer(block, seen, bare)
+        relu, ids = self.activation == "relu", block.destination_ids
         if self.plain:
-            dropout = self.dropouts[depth + 1] if fuse else 0
-            return layer(block, seen, ops.Activation(True, dropout, own_key, block.destination_ids))
-        out = self.norms[depth](layer(block, seen, ops.Activation(key=own_key)))
-        out = ops.activate(out, ops.Activation(relu=True)) if self.relu else F.elu(out)
+            return layer(
+                block, seen, ops.Activation(relu, self.dropout if fuse else 0, bare.key, ids)
+            )
+        out = self.norms[depth](layer(block, seen, bare), ids)
+        out = F.elu(out) if self.activation == "elu" else ops.activate(out, ops.Activation(relu))
         linked = self.residual and depth and h.shape[1] == out.shape[1]
         return out + h.index_select(0, block.own) if linked else out
 
-    def _dropout(self, depth: int, key: ops.Key | None, ids: Tensor | None) -> ops.Activation:
-        return ops.Activation(False, self.dropouts[depth], key and key.fold(depth), ids)
-
-    def _input(self, block: Block, features: Tensor, key: ops.Key | None) -> tuple[Block, Tensor]:
+    def _input(self, batch: Batch, features: Tensor, key: ops.Key | None) -> tuple[Block, Tensor]:
         """The first block and its table: the features themselves, unless rows must be made first."""
-        if block.ids is None and key and self.dropouts[0]:
+        block = batch.blocks[0]
+        if block.ids is None and key and self.input_dropout:
             block, _ = ops.trim_table(block, features)
-        return block, ops.activate(features, self._dropout(0, key, block.ids), rows=block.ids)
+        dropout = ops.Activation(False, self.input_dropout, key and key.fold(0), block.ids)
+        if batch.inputs is not None:
+            return block, ops.activate(batch.inputs, dropout)
+        return block, ops.activate(features, dropout, rows=block.ids)

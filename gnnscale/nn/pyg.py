@@ -71,7 +71,10 @@ def _find(name: str) -> Any:
         if spelling in known:
             return getattr(torch_geometric.nn.conv, known[spelling])
     try:
-        return pkgutil.resolve_name(name)
+        found = pkgutil.resolve_name(name)
+        if not (isinstance(found, type) and issubclass(found, nn.Module)):
+            raise ValueError("it is not a torch module")
+        return found
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"model.conv={name} is neither a PyG convolution nor an importable class ({error}). {_USABLE}."

@@ -6,11 +6,16 @@ from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.batch import Block
+from gnnscale.graph import Types
 from gnnscale.nn.layer import Layer, glorot, zeros
+from gnnscale.nn.typed import of_relation
 
 
 class SAGE(Layer):
-    """W [h_v, aggregate of h_u] + b, scaled to unit length in hidden layers if `normalize`."""
+    """W [h_v, aggregate of h_u] + b, scaled to unit length in hidden layers if `normalize`.
+
+    Given `types`, each relation has an aggregate and weights of its own.
+    """
 
     def __init__(
         self,
@@ -19,6 +24,7 @@ class SAGE(Layer):
         last: bool,
         aggregator: str = "mean",
         normalize: bool = False,
+        types: Types | None = None,
     ) -> None:
         super().__init__()
         self.normalize, self.copies_edges = normalize and not last, aggregator == "lstm"
@@ -26,6 +32,8 @@ class SAGE(Layer):
         self.aggregator = (
             AGGREGATORS[aggregator](inputs, outputs) if aggregator in AGGREGATORS else None
         )
+        if types:
+            self.aggregator = ByRelation(inputs, len(types.relations), self.reduce)
         if self.aggregator is None:
             self.weight = glorot(2, inputs, outputs)
         else:
@@ -46,6 +54,19 @@ class Aggregator(nn.Module):
     """Maps a block, a table and a key to `width` columns for each destination."""
 
     width: int
+
+
+class ByRelation(Aggregator):
+    def __init__(self, inputs: int, relations: int, reduce: ops.Reduce) -> None:
+        super().__init__()
+        self.width, self.relations, self.reduce = inputs * relations, relations, reduce
+
+    def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
+        parts = []
+        for edges in (of_relation(block, relation) for relation in range(self.relations)):
+            sums, mass = ops.aggregate(edges, h, "sum"), ops.row_sums(edges).unsqueeze(1)
+            parts.append(sums / mass.where(mass > 0, 1) if self.reduce == "mean" else sums)
+        return torch.cat(parts, 1)
 
 
 class Max(Aggregator):

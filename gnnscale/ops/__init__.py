@@ -1,19 +1,24 @@
 """The primitives. Only this package knows the device; everything above it is plain torch."""
 
 from gnnscale.ops.activation import IDENTITY, Activation
-from gnnscale.ops.cpu import set_threads
+from gnnscale.ops.backends import padded, real_rows, set_precision
+from gnnscale.ops.cpu import HAS_BF16, set_threads
 from gnnscale.ops.edges import (
     arange,
     ascending,
+    block_of,
     compact,
     distinct,
     edges_between,
+    graph_of,
     in_edges,
     induce_scopes,
     integers,
     join,
     per_edge,
+    reached,
     relabel,
+    relation_slots,
     row_sums,
     sample_edges,
     select,
@@ -22,14 +27,17 @@ from gnnscale.ops.edges import (
     thin_edges,
     uniform,
     walk,
+    whole,
 )
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
 from gnnscale.ops.linear import activate, aggregate, convolve, linear, multiplies_first, trim_table
 from gnnscale.ops.mixing import Reduce
-from gnnscale.ops.nonlinear import attend, maximum
+from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
+from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, stage
 
 __all__ = [
+    "HAS_BF16",
     "IDENTITY",
     "Activation",
     "Edges",
@@ -40,27 +48,40 @@ __all__ = [
     "arange",
     "ascending",
     "attend",
+    "attend_to_queries",
+    "block_of",
     "compact",
     "convolve",
     "distinct",
     "edges_between",
+    "fetch_rows",
+    "graph_of",
     "in_edges",
     "induce_scopes",
     "integers",
+    "is_at_hand",
     "join",
     "linear",
     "maximum",
+    "moved",
     "multiplies_first",
+    "padded",
     "per_edge",
+    "reached",
+    "real_rows",
     "relabel",
+    "relation_slots",
     "row_sums",
     "sample_edges",
     "select",
+    "set_precision",
     "set_threads",
     "split",
+    "stage",
     "tally",
     "thin_edges",
     "trim_table",
     "uniform",
     "walk",
+    "whole",
 ]

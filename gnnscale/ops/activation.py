@@ -38,7 +38,7 @@ class Activation:
             like.new_empty(0) if bias is None else bias,
             self.relu,
             self.keep,
-            int(self.key or 0),
+            key_word(self.key, self.keep, like),
             like.new_empty(0, dtype=torch.int32) if self.ids is None else self.ids,
         )
 
@@ -49,3 +49,8 @@ IDENTITY = Activation()
 def survival(dropout: float, key: Key | None) -> int:
     """The chance to survive dropout, out of 2 ** CHANCE_BITS."""
     return max(1, round((1 - (dropout if key else 0)) * 2**CHANCE_BITS))
+
+
+def key_word(key: Key | None, keep: int, like: Tensor) -> Tensor:
+    """Empty where nothing is dropped."""
+    return key.word if key and keep < 2**CHANCE_BITS else like.new_empty(0, dtype=torch.int64)

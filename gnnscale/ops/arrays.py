@@ -12,3 +12,5 @@ Bits = Annotated[Any, "int64", 2]  # a word for each 64 columns of a matrix
 Floats = Annotated[Any, "float32", 1]
 Matrix = Annotated[Any, "float32", 2]
 Stack = Annotated[Any, "float32", 3]
+ReadIds = Annotated[Any, "int32", 1, "read-only"]
+ReadBytes = Annotated[Any, "uint8", 1, "read-only"]

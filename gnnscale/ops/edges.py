@@ -17,15 +17,17 @@ def arange(count: int, like: Tensor) -> Tensor:
     return torch.arange(count, dtype=torch.int32, device=like.device)
 
 
-def _weighted(graph: Graph, edges: Edges) -> Edges:
-    if graph.weight is None or edges.positions is None:
-        return edges
-    return edges.times(graph.weight.index_select(0, edges.positions))
+def _with_data(graph: Graph, edges: Edges) -> Edges:
+    if edges.positions is not None and graph.relation is not None:
+        edges = edges._replace(relation=graph.relation.index_select(0, edges.positions))
+    if edges.positions is not None and graph.weight is not None:
+        edges = edges.times(graph.weight.index_select(0, edges.positions))
+    return edges._replace(types=graph.types)
 
 
 def in_edges(graph: Graph, nodes: Tensor) -> Edges:
     """All the incoming edges of each node."""
-    return _weighted(
+    return _with_data(
         graph, backend(nodes).sample_edges(graph, nodes, -1, None, graph.has_edge_data)
     )
 
@@ -33,19 +35,19 @@ def in_edges(graph: Graph, nodes: Tensor) -> Edges:
 def sample_edges(graph: Graph, nodes: Tensor, fanout: int, key: Key) -> Edges:
     """min(fanout, d) distinct edges of each node, drawn evenly and weighted d / min(fanout, d)."""
     edges = backend(nodes).sample_edges(graph, nodes, fanout, key, graph.has_edge_data)
-    return _weighted(graph, edges)
+    return _with_data(graph, edges)
 
 
 def thin_edges(graph: Graph, nodes: Tensor, fanout: int, key: Key) -> Edges:
     """The edges u -> v for which a uniform draw for u, the same for all v, is below fanout / d_v."""
     edges = backend(nodes).thin_edges(graph, nodes, fanout, key, graph.has_edge_data)
-    return _weighted(graph, edges)
+    return _with_data(graph, edges)
 
 
 def edges_between(graph: Graph, nodes: Tensor, sources: Tensor, positions: bool = False) -> Edges:
     """The edges that reach `nodes` from any of `sources`."""
     edges = backend(nodes).edges_between(graph, nodes, sources, positions or graph.has_edge_data)
-    return _weighted(graph, edges)
+    return _with_data(graph, edges)
 
 
 def induce_scopes(graph: Graph, scopes: Tensor, members: Tensor) -> Edges:
@@ -53,12 +55,20 @@ def induce_scopes(graph: Graph, scopes: Tensor, members: Tensor) -> Edges:
 
     Sources are places in `members`, since a node may be in several scopes.
     """
-    return _weighted(graph, backend(members).induce_scopes(graph, scopes, members))
+    return _with_data(graph, backend(members).induce_scopes(graph, scopes, members))
 
 
 def tally(graph: Graph, nodes: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct in-neighbours of `nodes`, and for each the sum of the `values` it points at."""
     return backend(nodes).tally(graph, nodes, values)
+
+
+def reached(graph: Graph, nodes: Tensor, chunk: int) -> Tensor:
+    """The nodes and their in-neighbours, ascending, looking at about `chunk` edges at a time."""
+    found = nodes.new_zeros(graph.nodes, dtype=torch.bool).index_fill_(0, nodes.long(), True)
+    for part in split(graph, nodes, chunk, 1, 1):
+        found[backend(part).sample_edges(graph, part, -1, None, False).sources] = True
+    return found.nonzero().squeeze(1).int()
 
 
 def walk(graph: Graph, roots: Tensor, length: int, key: Key) -> Tensor:
@@ -110,7 +120,7 @@ def per_edge(edges: Edges | Block, values: Tensor) -> Tensor:
     return values.repeat_interleave(edges.indptr.diff(), output_size=len(edges.sources))
 
 
-def row_sums(edges: Edges) -> Tensor:
+def row_sums(edges: Edges | Block) -> Tensor:
     """The sum of each destination's edge weights."""
     if edges.weight is None:
         return edges.indptr.diff().float()
@@ -122,13 +132,16 @@ def join(*lists: Edges) -> Edges:
     indptr = torch.stack([edges.indptr for edges in lists]).sum(0)
     sources = lists[0].sources.new_empty(sum(len(edges.sources) for edges in lists))
     weight, cursor = torch.ones_like(sources, dtype=torch.float32), indptr[:-1]
+    relation = None if lists[0].relation is None else lists[0].relation.new_empty(len(sources))
     for edges in lists:
         places = per_edge(edges, cursor - edges.indptr[:-1]) + arange(len(edges.sources), sources)
         sources.index_copy_(0, places, edges.sources)
         if edges.weight is not None:
             weight.index_copy_(0, places, edges.weight)
+        if relation is not None and edges.relation is not None:
+            relation.index_copy_(0, places, edges.relation)
         cursor = cursor + edges.indptr.diff()
-    return Edges(indptr, sources, weight)
+    return Edges(indptr, sources, weight, None, relation, lists[0].types)
 
 
 def compact(block: Block) -> tuple[Block, Tensor]:
@@ -143,3 +156,49 @@ def compact(block: Block) -> tuple[Block, Tensor]:
         symmetric=False,
     )
     return compacted, rows
+
+
+def block_of(edges: Edges, own: Tensor, degree: Tensor, ids: Tensor | None = None) -> Block:
+    return Block(
+        edges.indptr,
+        edges.sources,
+        own,
+        degree,
+        ids,
+        edges.weight,
+        False,
+        edges.relation,
+        edges.types,
+    )
+
+
+def graph_of(edges: Edges | Block, symmetric: bool = False) -> Graph:
+    """Edges whose sources have been renumbered, as a graph to take more edges from."""
+    return Graph(edges.indptr, edges.sources, symmetric, edges.weight, edges.relation, edges.types)
+
+
+def whole(graph: Graph, degree: Tensor, ids: Tensor | None = None) -> Block:
+    """Every node with all its edges, without a copy."""
+    own = arange(graph.nodes, graph.indptr)
+    return Block(
+        graph.indptr,
+        graph.indices,
+        own,
+        degree,
+        ids,
+        graph.weight,
+        graph.symmetric,
+        graph.relation,
+        graph.types,
+    )
+
+
+def relation_slots(block: Block) -> Tensor:
+    """The block's `indptr`, with a row `v * relations + r` for each destination v and relation r."""
+    assert block.types is not None and block.relation is not None
+    count = len(block.types.relations)
+    firsts = torch.arange(block.destinations, device=block.own.device) * count
+    sizes = (per_edge(block, firsts) + block.relation).bincount(
+        minlength=count * block.destinations
+    )
+    return torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])

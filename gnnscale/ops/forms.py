@@ -5,8 +5,10 @@ An empty array stands for an absent one: no edges, no own rows, or factors that 
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
+from gnnscale.graph import Types
 from gnnscale.ops.arrays import Floats, Ids, Matrix, Offsets
 
 CHANCE_BITS = 16  # dropout rates are multiples of 2 ** -16
@@ -34,6 +36,27 @@ class Mixing(NamedTuple):
     read_halves: bool = False
     write_halves: bool = False
 
+    @classmethod
+    def summing(cls, indptr: Tensor, sources: Tensor, own: Tensor | None = None) -> "Mixing":
+        ones = indptr.new_empty(0, dtype=torch.float32)
+        own = sources[:0] if own is None else own
+        return cls(len(indptr) - 1, indptr, sources, ones, ones, ones, own, ones)
+
+    @classmethod
+    def picking(cls, rows: Tensor) -> "Mixing":
+        return cls.summing(rows.new_empty(0, dtype=torch.int64), rows[:0], rows)._replace(
+            rows=len(rows)
+        )
+
+    @classmethod
+    def identity(cls, table: Tensor) -> "Mixing":
+        """With neither edges nor `own`, row v is the table's."""
+        return cls.picking(table.new_empty(0, dtype=torch.int32))._replace(rows=len(table))
+
+    @property
+    def is_identity(self) -> bool:
+        return not len(self.indptr) and not len(self.own) and self.rows > 0
+
     def width(self, table_width: int) -> int:
         return table_width // (1 + self.read_halves) * (1 + self.write_halves)
 
@@ -44,7 +67,7 @@ class Finish(NamedTuple):
     bias: Floats
     relu: bool
     keep: int  # the chance to survive dropout, out of 2 ** CHANCE_BITS
-    key: int
+    key: Offsets  # one number
     ids: Ids  # what identifies a row to dropout, if not its number
 
 
@@ -53,6 +76,9 @@ class Attention(NamedTuple):
 
     An edge u -> v scores LeakyReLU(source_vector . table[u] + own_vector . table[own[v]]).
     The vectors are (heads, width); the table has `width` columns for each head, or for all.
+
+    With `queries`, the table has keys in its left half and values in its right. An edge scores
+    queries[v] . keys[u], a destination does not attend to itself, and the vectors give only a shape.
     """
 
     indptr: Offsets
@@ -62,8 +88,10 @@ class Attention(NamedTuple):
     table: Matrix
     source_vector: Matrix
     own_vector: Matrix
+    queries: Matrix
     keep: int
-    key: int
+    key: Offsets
+    ids: Ids  # what identifies each destination to dropout
 
 
 class Transposed(NamedTuple):
@@ -82,6 +110,8 @@ class Edges(NamedTuple):
     sources: Tensor
     weight: Tensor | None = None  # the edge's weight times the sampler's correction
     positions: Tensor | None = None  # in the graph's `indices`, where asked for
+    relation: Tensor | None = None
+    types: Types | None = None
 
     def times(self, factors: Tensor) -> "Edges":
         return self._replace(weight=factors if self.weight is None else self.weight * factors)

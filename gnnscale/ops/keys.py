@@ -28,11 +28,19 @@ class Key:
         state = 0
         for number in numbers:
             state = _mix(state + number)
-        return cls(torch.tensor(state, device=device))
+        return cls(torch.full((1,), state, device=device))
 
     def fold(self, number: int) -> "Key":
         """An independent key, for one hop or layer."""
         return Key(self.state, _mix(self.path + number))
+
+    def to(self, device: torch.device) -> "Key":
+        return Key(self.state.to(device, non_blocking=True), self.path)
+
+    @property
+    def word(self) -> Tensor:
+        """The key as kernels take it: one number, on its device."""
+        return self.state ^ self.path
 
     def __int__(self) -> int:
         return int(self.state) ^ self.path

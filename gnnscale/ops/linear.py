@@ -12,9 +12,9 @@ from torch import Tensor
 from gnnscale.batch import Block
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.backends import backend
-from gnnscale.ops.edges import arange, compact
+from gnnscale.ops.edges import compact
 from gnnscale.ops.forms import Mixing
-from gnnscale.ops.mixing import Reduce, aggregation, backwards, picking
+from gnnscale.ops.mixing import Reduce, aggregation, backwards
 
 GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
 
@@ -109,7 +109,7 @@ def linear(
     """activation(table[rows] @ weight + bias). With several parts, each maps its share of columns."""
     if rows is not None and table.requires_grad:
         table, rows = table.index_select(0, rows), None
-    mixing = picking(arange(len(table), table) if rows is None else rows)
+    mixing = Mixing.identity(table) if rows is None else Mixing.picking(rows)
     return _transform(table, weight, bias, mixing, None, activation)
 
 

@@ -2,9 +2,6 @@
 
 from typing import Literal
 
-import torch
-from torch import Tensor
-
 from gnnscale.batch import Block
 from gnnscale.ops.backends import backend
 from gnnscale.ops.edges import arange
@@ -13,17 +10,9 @@ from gnnscale.ops.forms import Mixing, Transposed
 Reduce = Literal["sum", "mean", "gcn"]
 
 
-def picking(rows: Tensor) -> Mixing:
-    """The map that copies the given rows of a table."""
-    ones = rows.new_empty(0, dtype=torch.float32)
-    return Mixing(
-        len(rows), rows.new_empty(0, dtype=torch.int64), rows[:0], *[ones] * 3, rows, ones
-    )
-
-
 def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
     """A sum or mean over the neighbours, beside the own row if `with_own`; or GCN's sum over both."""
-    mixing = picking(block.own)._replace(indptr=block.indptr, sources=block.sources)
+    mixing = Mixing.summing(block.indptr, block.sources, block.own)
     if block.weight is not None:
         mixing = mixing._replace(weight=block.weight)
     degree = block.degree.index_select(0, block.own)

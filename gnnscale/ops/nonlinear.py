@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gnnscale.batch import Block
-from gnnscale.ops.activation import survival
+from gnnscale.ops.activation import key_word, survival
 from gnnscale.ops.backends import backend
 from gnnscale.ops.forms import Attention
 from gnnscale.ops.keys import Key
@@ -16,19 +16,30 @@ from gnnscale.ops.mixing import transposed
 class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, table: Tensor, source: Tensor, own: Tensor, block: Block, keep: int, key: int
+        ctx: Any,
+        table: Tensor,
+        vectors: Tensor,
+        queries: Tensor,
+        block: Block,
+        dropout: float,
+        key: Key | None,
     ) -> Tensor:
-        weight = table.new_empty(0) if block.weight is None else block.weight
-        ctx.block, ctx.draws = block, (keep, key)
-        ctx.edges = block.indptr, block.sources, weight, block.own
-        out, shares = backend(table).attend(Attention(*ctx.edges, table, source, own, keep, key))
-        ctx.save_for_backward(table, source, own, shares)
+        keep, weight = (
+            survival(dropout, key),
+            table.new_empty(0) if block.weight is None else block.weight,
+        )
+        ctx.block, ctx.edges = block, (block.indptr, block.sources, weight, block.own)
+        ctx.draws = keep, key_word(key, keep, table), block.destination_ids
+        out, shares = backend(table).attend(
+            Attention(*ctx.edges, table, *vectors, queries, *ctx.draws)
+        )
+        ctx.save_for_backward(table, vectors, queries, shares)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        *inputs, shares = ctx.saved_tensors
-        work = Attention(*ctx.edges, *inputs, *ctx.draws)
+        table, vectors, queries, shares = ctx.saved_tensors
+        work = Attention(*ctx.edges, table, *vectors, queries, *ctx.draws)
         back = transposed(ctx.block, with_order=True) if ctx.needs_input_grad[0] else None
         return (
             *backend(grad).attend_backward(work, back, shares, grad.contiguous()),
@@ -39,19 +50,21 @@ class _Attend(torch.autograd.Function):
 
 
 def attend(
-    block: Block,
-    table: Tensor,
-    vectors: Tensor,
-    dropout: float = 0.0,
-    key: Key | None = None,
+    block: Block, table: Tensor, vectors: Tensor, dropout: float = 0.0, key: Key | None = None
 ) -> Tensor:
-    """Each head's sum over the neighbours and the destination itself, weighted by attention.
+    """GAT's attention: each head's weighted sum over the neighbours and the destination itself.
 
-    `vectors` is (2, heads, width), for the source and the destination. The table has `width` columns for each head, or `width` that
-    all heads share. The heads' sums come side by side.
+    `vectors` is (2, heads, width), for the source and the destination. The table has `width`
+    columns for each head, or `width` that all heads share. The heads' sums come side by side.
     """
-    inputs = table.contiguous(), *vectors.contiguous()
-    return _Attend.apply(*inputs, block, survival(dropout, key), int(key or 0))
+    no_queries = table.new_empty(0, 0)
+    return _Attend.apply(table.contiguous(), vectors.contiguous(), no_queries, block, dropout, key)
+
+
+def attend_to_queries(block: Block, table: Tensor, queries: Tensor, heads: int) -> Tensor:
+    """Dot-product attention over the neighbours. The table is keys, then values; no edges give zero."""
+    shape = table.new_zeros(2, heads, queries.shape[1] // heads)
+    return _Attend.apply(table.contiguous(), shape, queries.contiguous(), block, 0.0, None)
 
 
 class _Maximum(torch.autograd.Function):

@@ -9,6 +9,7 @@ from gnnscale.sampling.saint import Saint, SaintEdge, SaintNode
 from gnnscale.sampling.sampler import Sampler
 from gnnscale.sampling.shadow import Shadow
 from gnnscale.sampling.subgraph import SubgraphSampler
+from gnnscale.sampling.typed import HGTBudget
 
 __all__ = [
     "GAS",
@@ -16,6 +17,7 @@ __all__ = [
     "ControlVariate",
     "FastGCN",
     "Full",
+    "HGTBudget",
     "HopSampler",
     "Labor",
     "Ladies",

@@ -11,10 +11,6 @@ from gnnscale.graph import Graph
 NEARLY_ALL = 0.8  # past this share of the nodes, copying edges costs more than the rows it spares
 
 
-def block_of(edges: ops.Edges, own: Tensor, degree: Tensor, ids: Tensor | None = None) -> Block:
-    return Block(edges.indptr, edges.sources, own, degree, ids, edges.weight)
-
-
 def sampled_blocks(
     graph: Graph, targets: Tensor, depth: int, choose: Callable[[Tensor, int], ops.Edges]
 ) -> list[Block]:
@@ -22,7 +18,7 @@ def sampled_blocks(
     blocks: list[Block] = []
     frontier = targets
     for hop in range(depth):
-        block = block_of(choose(frontier, hop), frontier, graph.strength)
+        block = ops.block_of(choose(frontier, hop), frontier, graph.strength)
         if hop < depth - 1:
             block, frontier = ops.compact(block)
         blocks.insert(0, block)
@@ -36,15 +32,12 @@ def exact_blocks(
     blocks: list[Block] = []
     frontier = targets
     while len(blocks) < depth:
-        block = block_of(ops.in_edges(graph, frontier), frontier, degree, ids)
+        block = ops.block_of(ops.in_edges(graph, frontier), frontier, degree, ids)
         if len(blocks) == depth - 1 and ids is None:
             return [block, *blocks]
         compacted, frontier = ops.compact(block)
         if len(frontier) > NEARLY_ALL * graph.nodes:
-            everyone = ops.arange(graph.nodes, frontier)
-            whole = Block(
-                graph.indptr, graph.indices, everyone, degree, ids, graph.weight, graph.symmetric
-            )
+            whole = ops.whole(graph, degree, ids)
             return [*[whole] * (depth - 1 - len(blocks)), block, *blocks]
         blocks.insert(0, compacted)
     return blocks

@@ -8,7 +8,6 @@ from gnnscale import ops
 from gnnscale.batch import Batch, Block
 from gnnscale.errors import UserError
 from gnnscale.graph import Dataset
-from gnnscale.sampling.blocks import block_of
 from gnnscale.sampling.partition import partition
 from gnnscale.sampling.sampler import Auto, pick
 from gnnscale.sampling.subgraph import SubgraphSampler, usual_size
@@ -60,11 +59,15 @@ class GAS(Cluster):
         targets, strength = nodes[rows], self.graph.strength
         last = ops.in_edges(self.graph, targets)
         if self.depth == 1:
-            return Batch([block_of(last, targets, strength)], targets)
-        first = block_of(ops.in_edges(self.graph, nodes), nodes, strength)
+            return Batch([ops.block_of(last, targets, strength)], targets)
+        first = ops.block_of(ops.in_edges(self.graph, nodes), nodes, strength)
         middle: list[Block] = [ops.compact(first)[0]] * (self.depth - 2) if self.depth > 2 else []
         ids, sources = ops.relabel(nodes, last.sources, self.graph.nodes)
         return Batch(
-            [first, *middle, block_of(last._replace(sources=sources), rows, strength[ids], ids)],
+            [
+                first,
+                *middle,
+                ops.block_of(last._replace(sources=sources), rows, strength[ids], ids),
+            ],
             targets,
         )

@@ -5,7 +5,6 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.batch import Batch, Block
-from gnnscale.sampling.blocks import block_of
 from gnnscale.sampling.hops import Neighbor
 
 
@@ -35,8 +34,8 @@ class ControlVariate(Neighbor):
                 sampled._replace(sources=fresh_rows),
             )
             ids, own = torch.cat([fresh, stored]), ops.arange(len(frontier), frontier)
-            blocks.insert(0, block_of(edges, own, graph.strength.index_select(0, ids), ids))
+            blocks.insert(0, ops.block_of(edges, own, graph.strength.index_select(0, ids), ids))
             frontier = fresh
         return Batch(
-            [block_of(ops.in_edges(graph, frontier), frontier, graph.strength), *blocks], items
+            [ops.block_of(ops.in_edges(graph, frontier), frontier, graph.strength), *blocks], items
         )

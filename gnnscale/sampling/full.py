@@ -14,10 +14,15 @@ class Full(Sampler):
 
     def __init__(self, data: Dataset, depth: int) -> None:
         super().__init__(data, depth, data.train, len(data.train))
+        self.everything: Batch | None = None
 
-    def prepare(self) -> None:
-        blocks = exact_blocks(self.graph, self.items, self.depth, self.graph.strength)
-        self.everything = Batch(blocks, self.items)
+    @property
+    def is_bounded(self) -> bool:
+        return not self.graph.types
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
+        if self.everything is None:
+            self.everything = Batch(
+                exact_blocks(self.graph, items, self.depth, self.graph.strength), items
+            )
         return self.everything

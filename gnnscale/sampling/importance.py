@@ -22,9 +22,11 @@ def column_norms(data: Dataset) -> Tensor:
     def build(folder: Path) -> None:
         share = 1 / (data.graph.degree + 1)
         sources, sums = ops.tally(data.graph, ops.arange(len(share), share), share)
-        np.save(folder / "norms.npy", share * share.index_add(0, sources, sums))
+        np.save(folder / "norms.npy", (share * share.index_add(0, sources, sums)).cpu())
 
-    return derive(data.folder, "column-norms", "Weighing the nodes", build)["norms"]
+    return derive(data.folder, "column-norms", "Weighing the nodes", build)["norms"].to(
+        data.train.device
+    )
 
 
 def capped_chances(importance: Tensor, wanted: int) -> Tensor:
@@ -46,28 +48,33 @@ class FastGCN(HopSampler):
         self, data: Dataset, depth: int, batch_size: int = 1024, layer_size: int | Auto = "auto"
     ) -> None:
         super().__init__(data, depth, batch_size)
-        self.layer_size = pick(layer_size, NODES_PER_SEED * min(batch_size, len(data.train)))
+        self.layer_size = pick(layer_size, NODES_PER_SEED * min(self.batch_size, len(data.train)))
         self.chance = torch.ones_like(self.graph.degree)  # of the nodes that this hop kept
 
     def prepare(self) -> None:
         self.norms = column_norms(self.data)
 
-    def importance(self, candidates: Tensor, reach: Tensor) -> Tensor:
-        """`reach` sums 1 / (d_v + 1) over the frontier nodes v that each candidate points at."""
-        return self.norms.index_select(0, candidates)
+    def reach(self, degree: Tensor) -> Tensor:
+        """What a frontier node of this degree adds to each of its neighbours' reach."""
+        return 1 / (degree + 1)
+
+    def chances(self, candidates: Tensor, reach: Tensor) -> Tensor:
+        return capped_chances(self.norms.index_select(0, candidates), self.layer_size)
+
+    def corrected(self, edges: ops.Edges) -> ops.Edges:
+        return edges.times(1 / self.chance.index_select(0, edges.sources))
 
     def always(self, frontier: Tensor) -> Tensor:
         """The nodes that are kept without a draw."""
         return frontier[:0]
 
     def choose(self, frontier: Tensor, hop: int, key: ops.Key) -> ops.Edges:
-        candidates, reach = ops.tally(self.graph, frontier, 1 / (self.graph.degree[frontier] + 1))
-        chance = capped_chances(self.importance(candidates, reach), self.layer_size)
+        candidates, reach = ops.tally(self.graph, frontier, self.reach(self.graph.degree[frontier]))
+        chance = self.chances(candidates, reach)
         kept = ops.select(ops.arange(len(chance), chance), ops.uniform(key, candidates) < chance)
         drawn, always = candidates[kept], self.always(frontier)
         self.chance[drawn], self.chance[always] = chance[kept], 1
-        edges = ops.edges_between(self.graph, frontier, torch.cat([drawn, always]))
-        return edges.times(1 / self.chance.index_select(0, edges.sources))
+        return self.corrected(ops.edges_between(self.graph, frontier, torch.cat([drawn, always])))
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "layer_size": self.layer_size}
@@ -79,8 +86,10 @@ class Ladies(FastGCN):
     def prepare(self) -> None:
         pass
 
-    def importance(self, candidates: Tensor, reach: Tensor) -> Tensor:
-        return reach / (self.graph.degree.index_select(0, candidates) + 1)
+    def chances(self, candidates: Tensor, reach: Tensor) -> Tensor:
+        return capped_chances(
+            reach / (self.graph.degree.index_select(0, candidates) + 1), self.layer_size
+        )
 
     def always(self, frontier: Tensor) -> Tensor:
         return frontier

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from gnnscale import memory, ops
 from gnnscale.cache import derive
 from gnnscale.console import bar
 from gnnscale.graph import Dataset, Graph
+
+METIS_BYTES = 200  # that METIS takes for each node and edge, with room to spare
+MOST_METIS_EDGES = 2**22  # past this, coarsening first is many times as fast
 
 
 def partition(data: Dataset, parts: int, method: str) -> tuple[Graph, float]:
@@ -16,45 +19,69 @@ def partition(data: Dataset, parts: int, method: str) -> tuple[Graph, float]:
 
     Parts that come out empty are dropped.
     """
+    most = min(MOST_METIS_EDGES, memory.share(METIS_BYTES))
+    coarsens = method == "metis" and data.graph.nodes + data.graph.edges > most
 
     def build(folder: Path) -> None:
-        owner = _metis(data.graph, parts) if method == "metis" else _random(data.graph, parts)
+        graph = ops.moved(data.graph, torch.device("cpu"))
+        if method == "random":
+            owner = np.random.default_rng(0).permutation(graph.nodes) % parts
+        elif coarsens:
+            owner = _coarsened_metis(graph, parts, most)
+        else:
+            owner = _metis(*_some_edges(graph, graph.edges), np.ones(graph.nodes, np.int64), parts)
         sizes = np.bincount(owner)
         np.save(folder / "indptr.npy", np.r_[0, sizes[sizes > 0].cumsum()])
         np.save(folder / "nodes.npy", owner.argsort(kind="stable").astype(np.int32))
-        np.save(folder / "cut.npy", [_share_cut(data.graph, owner)])
+        sources, destinations = _some_edges(graph, 2**20)
+        np.save(
+            folder / "cut.npy",
+            [(owner[sources] != owner[destinations]).sum() / max(len(sources), 1)],
+        )
 
-    doing = f"Partitioning into {parts:,} parts ({method})"
-    arrays: dict[str, Tensor] = derive(data.folder, f"parts-{method}-{parts}", doing, build)
-    return Graph(arrays["indptr"], arrays["nodes"], symmetric=False), float(arrays["cut"])
+    name = f"parts-{method}-{parts}" + f"-coarsened-{most}" * coarsens
+    arrays = derive(data.folder, name, f"Partitioning into {parts:,} parts", build)
+    members = Graph(arrays["indptr"], arrays["nodes"], symmetric=False)
+    return ops.moved(members, data.train.device), float(arrays["cut"])
 
 
-def _random(graph: Graph, parts: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(graph.nodes) % parts
+def _some_edges(graph: Graph, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of at most so many evenly spaced edges."""
+    edges = np.arange(0, graph.edges, max(1, -(-graph.edges // max(most, 1))))
+    return graph.indices.numpy()[edges].astype(np.int64), graph.indptr.numpy().searchsorted(
+        edges, "right"
+    ) - 1
 
 
-def _metis(graph: Graph, parts: int) -> np.ndarray:
+def _metis(
+    sources: np.ndarray, destinations: np.ndarray, sizes: np.ndarray, parts: int
+) -> np.ndarray:
     import pymetis
 
-    indptr, indices = graph.indptr.numpy(), graph.indices.numpy().astype(np.int64)
-    if not graph.symmetric:  # METIS crashes on an edge without its reverse
-        rows = np.repeat(np.arange(graph.nodes), np.diff(indptr))
-        keys = np.unique(np.r_[rows << 32 | indices, indices << 32 | rows])
-        indptr, indices = keys.searchsorted(np.arange(graph.nodes + 1) << 32), keys & 0xFFFFFFFF
+    # METIS crashes on an edge without its reverse, and cuts worse with self-loops.
+    keys = np.r_[destinations << 32 | sources, sources << 32 | destinations]
+    keys, weights = np.unique(keys[np.tile(sources != destinations, 2)], return_counts=True)
+    adjacency = pymetis.CSRAdjacency(
+        keys.searchsorted(np.arange(len(sizes) + 1) << 32), keys & 0xFFFFFFFF
+    )
     with bar("Partitioning"):
-        # Bisection leaves far fewer parts empty when they are small.
         result = pymetis.part_graph(
             parts,
-            pymetis.CSRAdjacency(indptr, indices),
-            recursive=graph.nodes < 32 * parts,
+            adjacency,
+            vweights=sizes,
+            eweights=weights if len(weights) else None,
+            recursive=len(sizes) < 32 * parts,  # which leaves far fewer small parts empty
             options=pymetis.Options(seed=0),
         )
-    return np.asarray(result.vertex_part)
+    return np.asarray(result.vertex_part, np.int32)
 
 
-def _share_cut(graph: Graph, owner: np.ndarray) -> float:
-    """Measured on at most a million evenly spaced edges."""
-    edges = torch.arange(0, graph.edges, graph.edges // 2**20 + 1)
-    destinations = torch.searchsorted(graph.indptr, edges, right=True) - 1
-    cut = owner[graph.indices[edges].numpy()] != owner[destinations.numpy()]
-    return float(cut.sum() / max(len(cut), 1))
+def _coarsened_metis(graph: Graph, parts: int, most: int) -> np.ndarray:
+    """Gather nodes into small groups, have METIS share out the groups, then let single nodes move."""
+    from gnnscale.ops.cpu.grouping import group_nodes, move_nodes
+
+    size = -(-graph.nodes // parts)
+    group = group_nodes(graph, max(size // 3, -(-8 * graph.nodes // most), 1))
+    ends = (group[nodes].astype(np.int64) for nodes in _some_edges(graph, most // 4))
+    by_group = _metis(next(ends), next(ends), np.bincount(group), parts)
+    return move_nodes(graph, by_group[group], size + size // 10)

@@ -52,22 +52,23 @@ class Saint(SubgraphSampler):
                 for name, size in (("nodes.npy", self.graph.nodes), ("edges.npy", self.graph.edges))
             )
             for trial in track(range(self.trials), "Trials"):
-                nodes = self.choose(self.items, ops.Key.of(trial))
-                nodes_met[nodes] += 1
-                edges_met[
-                    ops.edges_between(self.graph, nodes, nodes, positions=True).positions
-                ] += 1
+                nodes = self.choose(self.items, ops.Key.of(trial, device=self.items.device))
+                nodes_met[nodes.cpu()] += 1
+                edges = ops.edges_between(self.graph, nodes, nodes, positions=True)
+                assert edges.positions is not None
+                edges_met[edges.positions.cpu()] += 1
             # What no trial met is rarer than one in `trials`; that is the best guess at its chance.
             nodes_met.clamp_(min=1)
             edges_met.clamp_(min=1)
 
         name = f"{type(self).__name__.lower()}-{self.roots}-{self.walk_length}-{self.coverage}"
-        self.met = derive(
+        met = derive(
             self.data.folder, name, f"Counting over {self.trials:,} trial subgraphs", build
         )
+        self.met = {name: counts.to(self.items.device) for name, counts in met.items()}
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
-        nodes = self.choose(items, key)
+        nodes = self.choose(items, key.fold(int(items[0])))  # ranks share a key, but not an item
         edges = ops.edges_between(self.graph, nodes, nodes, positions=True)
         met = self.met["nodes"].index_select(0, nodes)
         edges = edges.times(ops.per_edge(edges, met) / self.met["edges"][edges.positions])

@@ -45,11 +45,17 @@ class Sampler:
         """How many training nodes a batch holds, on average unless they are what it draws."""
         return -(-len(self.data.train) // self.steps)
 
-    def epoch(self, key: ops.Key) -> tuple[Tensor, ...]:
-        """The items of each step."""
-        if self.steps == 1:
-            return (self.items,)
-        return self.items[ops.integers(key, len(self.items)).argsort()].split(self.batch_size)
+    @property
+    def is_bounded(self) -> bool:
+        """Whether every batch fits arrays of one size, so that a GPU can replay the step."""
+        return False
+
+    def epoch(self, key: ops.Key, rank: int = 0, ranks: int = 1) -> list[Tensor]:
+        """The items of each step. Every rank gets as many steps, though its last may be empty."""
+        items = self.items
+        if self.steps > 1:
+            items = items[ops.integers(key, len(items)).argsort(stable=True)]
+        return [shared.tensor_split(ranks)[rank] for shared in items.split(self.batch_size * ranks)]
 
     def settings(self) -> dict[str, Any]:
         """The sizes in use, with every `auto` settled."""

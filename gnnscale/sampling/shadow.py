@@ -5,7 +5,8 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.batch import Batch
-from gnnscale.graph import Dataset, Graph
+from gnnscale.errors import UserError
+from gnnscale.graph import Dataset
 from gnnscale.sampling.blocks import exact_blocks
 from gnnscale.sampling.hops import Neighbor
 
@@ -18,6 +19,10 @@ class Shadow(Neighbor):
     def __init__(
         self, data: Dataset, depth: int, batch_size: int = 256, fanouts: int | list[int] = 10
     ) -> None:
+        if data.graph.types:
+            raise UserError(
+                "sampler=shadow does not take typed graphs. Use neighbor, hgt_budget or cluster."
+            )
         super().__init__(data, 2, batch_size, fanouts)
         self.depth = depth
 
@@ -32,6 +37,6 @@ class Shadow(Neighbor):
         pairs = ops.ascending(torch.cat(found))
         members = pairs.int()
         edges = ops.induce_scopes(self.graph, torch.searchsorted(pairs, scopes), members)
-        union = Graph(edges.indptr, edges.sources, self.graph.symmetric, edges.weight)
+        union = ops.graph_of(edges, self.graph.symmetric)
         rows = torch.searchsorted(pairs, seeds, out_int32=True)
         return Batch(exact_blocks(union, rows, self.depth, union.strength, members), items)

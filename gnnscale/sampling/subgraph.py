@@ -37,7 +37,7 @@ class SubgraphSampler(Sampler):
 
     def subgraph(self, nodes: Tensor, edges: ops.Edges, symmetric: bool) -> Graph:
         _, sources = ops.relabel(nodes, edges.sources, self.graph.nodes)
-        return Graph(edges.indptr, sources, symmetric, edges.weight)
+        return ops.graph_of(edges._replace(sources=sources), symmetric)
 
     def training_rows(self, nodes: Tensor) -> Tensor:
         """The places in `nodes` of the training nodes."""

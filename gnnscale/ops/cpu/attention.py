@@ -14,11 +14,11 @@ from numba import prange
 from torch import Tensor
 
 from gnnscale.ops.arrays import Ids, Matrix, Stack
-from gnnscale.ops.cpu.hashing import below
+from gnnscale.ops.cpu.hashing import below, hash64
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
 from gnnscale.ops.cpu.rows import OWN_AHEAD, RUN, first_lanes, prefetch_row, prefetch_strip
 from gnnscale.ops.cpu.sampling import TURN
-from gnnscale.ops.cpu.simd import STRIP, element, load, store, total, zeros
+from gnnscale.ops.cpu.simd import STRIP, element, load, prefetch, store, total, zeros
 from gnnscale.ops.forms import CHANCE_BITS, SLOPE, Attention, Transposed
 
 _ZERO, _ONE, _SLOPE = np.float32(0), np.float32(1), np.float32(SLOPE)
@@ -28,6 +28,7 @@ class _Grads(NamedTuple):
     out: Matrix  # given
     score: Matrix  # for each entry and head
     own_score: Matrix  # for each destination and head
+    queries: Matrix
 
 
 @inlined
@@ -42,16 +43,16 @@ def _exp(x: float) -> float:
 
 
 @inlined
-def _dots(work: Attention, row: int, vectors: Matrix, at: int, out: Matrix, entry: int) -> None:
-    """Each head's view of a table row, times that head's vector from `at` on."""
+def _dots(
+    work: Attention, row: int, column: int, vectors: Matrix, at: int, out: Matrix, entry: int
+) -> None:
+    """Each head's view of a table row from `column` on, times that head's vector from `at` on."""
     heads, width = work.source_vector.shape
     for h in range(heads):
-        sums, start = zeros(), _start(work, row, h)
-        for column in range(0, width, STRIP):
-            lanes = first_lanes(width - column)
-            sums += load(work.table, start + column, lanes) * load(
-                vectors, at + h * width + column, lanes
-            )
+        sums, start = zeros(), _start(work, row, h) + column
+        for j in range(0, width, STRIP):
+            lanes = first_lanes(width - j)
+            sums += load(work.table, start + j, lanes) * load(vectors, at + h * width + j, lanes)
         out[np.uintp(entry), np.uintp(h)] = total(sums)
 
 
@@ -70,57 +71,74 @@ def _start(work: Attention, row: int, head: int) -> int:
 
 
 @inlined
+def _entries(work: Attention, v: int) -> range:
+    """The edges of v, and one more for itself unless there are queries."""
+    return range(element(work.indptr, v), element(work.indptr, v + 1) + (not work.queries.shape[1]))
+
+
+@inlined
+def _slope(work: Attention) -> float:
+    return _ONE if work.queries.shape[1] else _SLOPE
+
+
+@inlined
 def _prefetch(work: Attention, ids: Ids, at: int) -> None:
     if at < len(ids):
         prefetch_row(work.table, element(ids, at))
 
 
 @inlined
-def _dropout(work: Attention, entry: int, head: int) -> float:
+def _dropout(work: Attention, v: int, entry: int, head: int) -> float:
     certain = 1 << CHANCE_BITS
     if work.keep == certain:
         return _ONE
-    survives = below(work.key, entry * len(work.source_vector) + head, certain) < work.keep
+    counter = (entry - v - work.indptr[v]) * len(work.source_vector) + head
+    survives = below(hash64(work.key[0], work.ids[v]), counter, certain) < work.keep
     return np.float32(certain / work.keep) if survives else _ZERO
 
 
 @inlined
-def _attend_row(work: Attention, v: int, shares: Matrix, out: Matrix) -> None:
-    heads, width = work.source_vector.shape
-    start, end = work.indptr[v], work.indptr[v + 1]
-    _prefetch(work, work.own, v + OWN_AHEAD)
-    for e in range(start, end + 1):
-        _prefetch(work, work.sources, e + RUN)
-        _dots(work, _source(work, v, e), work.source_vector, 0, shares, e + v)
-    _dots(work, work.own[v], work.own_vector, 0, out, v)  # borrows the row until it is written
-    for h in range(heads):
-        own, top, mass = out[v, h], np.float32(-np.inf), _ZERO
-        for e in range(start, end + 1):
-            top = max(top, element(shares, (e + v) * heads + h) + own)
-        top = max(top, _SLOPE * top)
-        for e in range(start, end + 1):
-            score = element(shares, (e + v) * heads + h) + own
-            share = _exp(max(score, _SLOPE * score) - top)
-            if len(work.weight) and e < end:
-                share *= element(work.weight, e)
-            mass += share
-            # The sign remembers which side of the LeakyReLU the score was on.
-            shares[np.uintp(e + v), np.uintp(h)] = math.copysign(share, score)
-        for e in range(start, end + 1):
-            shares[np.uintp(e + v), np.uintp(h)] /= mass
-    for h in range(heads):
-        for column in range(0, width, STRIP):
-            lanes, sums = first_lanes(width - column), zeros()
-            for e in range(start, end + 1):
-                row = load(work.table, _start(work, _source(work, v, e), h) + column, lanes)
-                sums += abs(element(shares, (e + v) * heads + h)) * _dropout(work, e + v, h) * row
-            store(out, (v * heads + h) * width + column, sums, lanes)
+def _softmax(work: Attention, v: int, h: int, own: float, shares: Matrix) -> None:
+    """Turn one head's scores into shares, each signed by its side of the LeakyReLU."""
+    heads, top, mass = shares.shape[1], np.float32(-np.inf), _ZERO
+    for e in _entries(work, v):
+        top = max(top, element(shares, (e + v) * heads + h) + own)
+    top = max(top, _slope(work) * top)
+    for e in _entries(work, v):
+        score = element(shares, (e + v) * heads + h) + own
+        share = _exp(max(score, _slope(work) * score) - top)
+        if len(work.weight) and e < work.indptr[v + 1]:
+            share *= element(work.weight, e)
+        mass += share
+        shares[np.uintp(e + v), np.uintp(h)] = math.copysign(share, score)
+    for e in _entries(work, v):
+        shares[np.uintp(e + v), np.uintp(h)] /= mass
 
 
 @helper
 def _attend_turn(work: Attention, first: int, shares: Matrix, out: Matrix) -> None:
+    (heads, width), values = work.source_vector.shape, work.queries.shape[1]
+    vectors = work.queries if values else work.source_vector
     for v in range(first, min(first + TURN, len(out))):
-        _attend_row(work, v, shares, out)
+        for e in _entries(work, v):
+            _prefetch(work, work.sources, e + RUN)
+            _dots(work, _source(work, v, e), 0, vectors, v * values, shares, e + v)
+        if not values:
+            _prefetch(work, work.own, v + OWN_AHEAD)
+            _dots(work, work.own[v], 0, work.own_vector, 0, out, v)  # borrows the row for a moment
+        for h in range(heads):
+            _softmax(work, v, h, _ZERO if values else out[v, h], shares)
+        for h in range(heads):
+            for j in range(0, width, STRIP):
+                lanes, sums = first_lanes(width - j), zeros()
+                for e in _entries(work, v):
+                    row = load(work.table, _start(work, _source(work, v, e), h) + values + j, lanes)
+                    sums += (
+                        abs(element(shares, (e + v) * heads + h))
+                        * _dropout(work, v, e + v, h)
+                        * row
+                    )
+                store(out, (v * heads + h) * width + j, sums, lanes)
 
 
 @kernel
@@ -139,68 +157,96 @@ def attend(work: Attention) -> tuple[Tensor, Tensor]:
     return out, shares
 
 
+@inlined
+def _softmax_backward(work: Attention, v: int, h: int, shares: Matrix, to_score: Matrix) -> float:
+    """Turn one head's gradients for the shares into those for the scores, and return their sum."""
+    mean, own, h = _ZERO, _ZERO, np.uintp(h)
+    for e in _entries(work, v):
+        to_score[np.uintp(e + v), h] *= _dropout(work, v, e + v, np.intp(h))
+        mean += abs(shares[np.uintp(e + v), h]) * to_score[np.uintp(e + v), h]
+    for e in _entries(work, v):
+        share = shares[np.uintp(e + v), h]
+        grad = max(share, -_slope(work) * share) * (to_score[np.uintp(e + v), h] - mean)
+        to_score[np.uintp(e + v), h] = grad
+        own += grad
+    return own
+
+
 @helper
-def _score_grads_row(work: Attention, v: int, shares: Matrix, grads: _Grads, sums: Stack) -> None:
-    heads, width = work.source_vector.shape
-    start, end = work.indptr[v], work.indptr[v + 1]
-    _prefetch(work, work.own, v + OWN_AHEAD)
-    for e in range(start, end + 1):
-        _prefetch(work, work.sources, e + RUN)
-        _dots(work, _source(work, v, e), grads.out, v * heads * width, grads.score, e + v)
-    for h in range(heads):
-        mean, own = _ZERO, _ZERO
-        for e in range(start, end + 1):
-            grads.score[e + v, h] *= _dropout(work, e + v, h)
-            mean += abs(shares[e + v, h]) * grads.score[e + v, h]
-        for e in range(start, end + 1):
-            share = shares[e + v, h]
-            grads.score[e + v, h] = max(share, -_SLOPE * share) * (grads.score[e + v, h] - mean)
-            own += grads.score[e + v, h]
-        grads.own_score[v, h] = own
-        for column in range(0, width, STRIP):
-            lanes, at = first_lanes(width - column), h * width + column
-            to_vector, row = load(sums, at, lanes), zeros()
-            for e in range(start, end + 1):
-                row = load(work.table, _start(work, _source(work, v, e), h) + column, lanes)
-                to_vector += grads.score[e + v, h] * row
-            store(sums, at, to_vector, lanes)
-            at += heads * width  # the last row read was the destination's own
-            store(sums, at, load(sums, at, lanes) + own * row, lanes)
+def _score_grads_turn(
+    work: Attention, first: int, shares: Matrix, grads: _Grads, sums: Stack
+) -> None:
+    (heads, width), values = work.source_vector.shape, work.queries.shape[1]
+    for v in range(first, min(first + TURN, len(work.own))):
+        if not values:
+            _prefetch(work, work.own, v + OWN_AHEAD)
+        for e in _entries(work, v):
+            _prefetch(work, work.sources, e + RUN)
+            _dots(
+                work, _source(work, v, e), values, grads.out, v * heads * width, grads.score, e + v
+            )
+        for h in range(heads):
+            own = grads.own_score[v, h] = _softmax_backward(work, v, h, shares, grads.score)
+            for j in range(0, width, STRIP):
+                lanes, at, to_vector, row = first_lanes(width - j), h * width + j, zeros(), zeros()
+                for e in _entries(work, v):
+                    row = load(work.table, _start(work, _source(work, v, e), h) + j, lanes)
+                    to_vector += element(grads.score, (e + v) * heads + h) * row
+                if values:
+                    store(grads.queries, v * values + at, to_vector, lanes)
+                    continue
+                store(sums, at, load(sums, at, lanes) + to_vector, lanes)
+                at += heads * width  # the last row read was the destination's own
+                store(sums, at, load(sums, at, lanes) + own * row, lanes)
 
 
 @kernel
 def _score_grads(work: Attention, shares: Matrix, grads: _Grads, sums: Stack) -> None:
     threads = len(sums) // 2
     for thread in prange(threads):
-        for turn in range(thread * TURN, len(work.own), threads * TURN):
-            for v in range(turn, min(turn + TURN, len(work.own))):
-                _score_grads_row(work, v, shares, grads, sums[2 * thread :])
+        for first in range(thread * TURN, len(work.own), threads * TURN):
+            _score_grads_turn(work, first, shares, grads, sums[2 * thread :])
 
 
 @helper
-def _table_grad_row(
-    work: Attention, back: Transposed, u: int, shares: Matrix, grads: _Grads, out: Matrix
+def _table_grad_turn(
+    work: Attention, back: Transposed, first: int, shares: Matrix, grads: _Grads, out: Matrix
 ) -> None:
-    heads, width = work.source_vector.shape
-    start, end, own = back.indptr[u], back.indptr[u + 1], back.own[u]
-    for h in range(heads):
-        to = _start(work, u, h)
-        for column in range(0, width, STRIP):
-            lanes, to_score = first_lanes(width - column), _ZERO
-            sums = load(out, to + column, lanes) if h and out.shape[1] == width else zeros()
-            for t in range(start, end + (own >= 0)):
-                if t + RUN < len(back.sources):
-                    ahead = element(back.sources, t + RUN) * heads + h
-                    prefetch_strip(grads.out, ahead * width + column, width - column)
-                v = element(back.sources, t) if t < end else own
-                entry = v + (element(back.order, t) if t < end else work.indptr[v + 1])
-                share = abs(shares[entry, h]) * _dropout(work, entry, h)
-                sums += share * load(grads.out, (v * heads + h) * width + column, lanes)
-                to_score += grads.score[entry, h]
-            sums += to_score * load(work.source_vector, h * width + column, lanes)
-            if own >= 0:
-                sums += grads.own_score[own, h] * load(work.own_vector, h * width + column, lanes)
-            store(out, to + column, sums, lanes)
+    (heads, width), values = work.source_vector.shape, work.queries.shape[1]
+    shared = heads > 1 and out.shape[1] == width
+    for u in range(first, min(first + TURN, len(out))):
+        start, end, own = back.indptr[u], back.indptr[u + 1], -1 if values else back.own[u]
+        for t in range(start + RUN // 2, min(end + RUN // 2, len(back.sources))):
+            prefetch(shares, (element(back.order, t) + element(back.sources, t)) * heads)
+            prefetch(grads.score, (element(back.order, t) + element(back.sources, t)) * heads)
+        for j in range(0, width, STRIP):
+            lanes, sums = first_lanes(width - j), zeros()
+            for h in range(heads):
+                to, to_score, to_key = _start(work, u, h) + j, _ZERO, zeros()
+                sums = sums if shared else zeros()
+                for t in range(start, end + (own >= 0)):
+                    ahead = (
+                        element(back.sources, min(t + RUN // 2, len(back.sources) - 1))
+                        if t < end
+                        else own
+                    )
+                    prefetch_strip(grads.out, (ahead * heads + h) * width + j, width - j)
+                    v = element(back.sources, t) if t < end else own
+                    entry = v + (element(back.order, t) if t < end else work.indptr[v + 1])
+                    at, score = (v * heads + h) * width + j, element(grads.score, entry * heads + h)
+                    share = abs(element(shares, entry * heads + h)) * _dropout(work, v, entry, h)
+                    sums += share * load(grads.out, at, lanes)
+                    to_score += score
+                    if values:
+                        to_key += score * load(work.queries, at, lanes)
+                if values:
+                    store(out, to, to_key, lanes)
+                else:
+                    sums += to_score * load(work.source_vector, h * width + j, lanes)
+                if own >= 0:
+                    sums += grads.own_score[own, h] * load(work.own_vector, h * width + j, lanes)
+                if not shared or h == heads - 1:
+                    store(out, to + values, sums, lanes)
 
 
 @kernel
@@ -208,22 +254,20 @@ def _table_grad(
     work: Attention, back: Transposed, shares: Matrix, grads: _Grads, out: Matrix, threads: int
 ) -> None:
     for thread in prange(threads):
-        for turn in range(thread * TURN, len(out), threads * TURN):
-            for u in range(turn, min(turn + TURN, len(out))):
-                _table_grad_row(work, back, u, shares, grads, out)
+        for first in range(thread * TURN, len(out), threads * TURN):
+            _table_grad_turn(work, back, first, shares, grads, out)
 
 
 def attend_backward(
     work: Attention, back: Transposed | None, shares: Tensor, grad: Tensor
 ) -> tuple[Tensor | None, Tensor, Tensor]:
-    """Gradients for the table (if `back` is given), the source vector and the own vector."""
+    """Gradients for the table (if `back` is given), for the two vectors, and for the queries."""
     threads, (heads, width) = numba.get_num_threads(), work.source_vector.shape
-    grads = _Grads(grad, torch.empty_like(shares), torch.empty(len(work.own), heads))
-    sums = torch.zeros(2 * threads, heads, width)
+    to_own_score = torch.empty(len(work.own), heads)
+    grads = _Grads(grad, torch.empty_like(shares), to_own_score, torch.empty_like(work.queries))
+    sums, to_table = torch.zeros(2 * threads, heads, width), None
     _score_grads(work, shares, grads, sums)
-    to_table = None
     if back is not None:
         to_table = torch.empty_like(work.table)
         _table_grad(work, back, shares, grads, to_table, threads)
-    to_source_vector, to_own_vector = sums.unflatten(0, (threads, 2)).sum(0)
-    return to_table, to_source_vector, to_own_vector
+    return to_table, sums.unflatten(0, (threads, 2)).sum(0), grads.queries

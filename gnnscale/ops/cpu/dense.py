@@ -3,11 +3,23 @@
 They are written here because a BLAS cannot be called between a thread's gather and its
 activation at full speed: torch's runs at half speed on AMD CPUs, and packs its operands again
 for every tile. A product is made of blocks of 6 rows by one panel, each summed in registers.
+With `pairs`, each float of an operand holds two bfloat16 numbers, which doubles the speed.
 """
 
 from gnnscale.ops.arrays import Matrix, Stack
 from gnnscale.ops.cpu.jit import helper, inlined
-from gnnscale.ops.cpu.simd import PANEL, element, load_panel, store, zero_panel
+from gnnscale.ops.cpu.rows import first_lanes
+from gnnscale.ops.cpu.simd import (
+    PANEL,
+    STRIP,
+    add_pairs,
+    element,
+    load,
+    load_panel,
+    pair,
+    store,
+    zero_panel,
+)
 
 HEIGHT = 6
 
@@ -25,6 +37,7 @@ def _block(
     out: Matrix,
     out_at: int,
     add: bool,
+    pairs: bool,
 ) -> None:
     """One block of `left` times `right`. The steps let `left` be read transposed."""
     # Rows past the height repeat the last one, and are not stored.
@@ -32,14 +45,24 @@ def _block(
     r1, r2, r3 = min(row_step, last), min(2 * row_step, last), min(3 * row_step, last)
     r4, r5 = min(4 * row_step, last), last
     s0 = s1 = s2 = s3 = s4 = s5 = zero_panel()
-    for k in range(inner):
-        panel, a = load_panel(right, right_at + k * right.shape[-1], -1), at + k * inner_step
-        s0 += element(left, a) * panel
-        s1 += element(left, a + r1) * panel
-        s2 += element(left, a + r2) * panel
-        s3 += element(left, a + r3) * panel
-        s4 += element(left, a + r4) * panel
-        s5 += element(left, a + r5) * panel
+    if pairs:
+        for k in range(inner):
+            panel, a = load_panel(right, right_at + k * right.shape[-1], -1), at + k * inner_step
+            s0 = add_pairs(s0, element(left, a), panel)
+            s1 = add_pairs(s1, element(left, a + r1), panel)
+            s2 = add_pairs(s2, element(left, a + r2), panel)
+            s3 = add_pairs(s3, element(left, a + r3), panel)
+            s4 = add_pairs(s4, element(left, a + r4), panel)
+            s5 = add_pairs(s5, element(left, a + r5), panel)
+    else:
+        for k in range(inner):
+            panel, a = load_panel(right, right_at + k * right.shape[-1], -1), at + k * inner_step
+            s0 += element(left, a) * panel
+            s1 += element(left, a + r1) * panel
+            s2 += element(left, a + r2) * panel
+            s3 += element(left, a + r3) * panel
+            s4 += element(left, a + r4) * panel
+            s5 += element(left, a + r5) * panel
     step = out.shape[-1]
     _put(out, out_at, s0, True, add)
     _put(out, out_at + step, s1, height > 1, add)
@@ -56,7 +79,9 @@ def _put(out: Matrix, at: int, sums: float, wanted: bool, add: bool) -> None:
 
 
 @helper
-def multiply(rows: Matrix, count: int, panels: Stack, groups: int, width: int, out: Matrix) -> None:
+def multiply(
+    rows: Matrix, count: int, panels: Stack, groups: int, width: int, out: Matrix, pairs: bool
+) -> None:
     """`out = rows @ weight` for each group of columns, `width` columns of `out` a group.
 
     Whole panels are written, so `out` needs a panel of spare columns.
@@ -68,11 +93,15 @@ def multiply(rows: Matrix, count: int, panels: Stack, groups: int, width: int, o
         for i in range(0, count, HEIGHT):
             at, to = i * stride + group * inner, i * out.shape[1] + group * width + column
             height = min(HEIGHT, count - i)
-            _block(rows, at, stride, 1, height, panels, p * inner * PANEL, inner, out, to, False)
+            _block(
+                rows, at, stride, 1, height, panels, p * inner * PANEL, inner, out, to, False, pairs
+            )
 
 
 @helper
-def correlate(rows: Matrix, partner: Matrix, count: int, width: int, sums: Stack) -> None:
+def correlate(
+    rows: Matrix, partner: Matrix, count: int, width: int, sums: Stack, pairs: bool
+) -> None:
     """`sums[g] += rows.T @ partner` for each group g of columns, `width` of `partner` a group.
 
     Whole panels are read and written, so `partner` and `sums` need spare columns.
@@ -84,4 +113,28 @@ def correlate(rows: Matrix, partner: Matrix, count: int, width: int, sums: Stack
             for k in range(0, inner, HEIGHT):
                 at, to = group * inner + k, (group * inner + k) * padded + column
                 height, right = min(HEIGHT, inner - k), group * width + column
-                _block(rows, at, 1, stride, height, partner, right, count, sums, to, True)
+                _block(rows, at, 1, stride, height, partner, right, count, sums, to, True, pairs)
+
+
+@helper
+def pair_columns(rows: Matrix, count: int, groups: int, inner: int, out: Matrix) -> None:
+    """Pair each column in the first half of a group with its like in the second."""
+    half = (inner + 1) // 2
+    for i in range(count):
+        for group in range(groups):
+            at, to = i * rows.shape[1] + group * inner, i * out.shape[1] + group * half
+            for column in range(0, half, STRIP):
+                lanes = first_lanes(half - column)
+                high = load(rows, at + half + column, first_lanes(inner - half - column))
+                store(out, to + column, pair(load(rows, at + column, lanes), high), lanes)
+
+
+@helper
+def pair_rows(rows: Matrix, count: int, out: Matrix) -> None:
+    """Pair each of the first half of `count` rows with its like in the second. `out` may be `rows`."""
+    half, stride = (count + 1) // 2, rows.shape[1]
+    for i in range(half):
+        for column in range(0, stride, STRIP):
+            lanes, at = first_lanes(stride - column), i * stride + column
+            high = load(rows, at + half * stride, lanes if i + half < count else 0)
+            store(out, at, pair(load(rows, at, lanes), high), lanes)

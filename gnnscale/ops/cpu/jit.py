@@ -52,8 +52,8 @@ def _numba_type(hint: Any) -> Any:
     if hasattr(hint, "_fields"):
         fields = get_type_hints(hint, include_extras=True).values()
         return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
-    element, rank = hint.__metadata__
-    return numba.types.Array(getattr(numba, element), rank, "C")
+    element, rank, *read_only = hint.__metadata__
+    return numba.types.Array(getattr(numba, element), rank, "C", readonly=bool(read_only))
 
 
 def _unwrap(argument: Any) -> Any:

@@ -84,7 +84,7 @@ def _own_part(
     mixing: Mixing, table: Matrix, mask: Bits, v: int, width: int, out: Matrix, to: int
 ) -> None:
     own, stride = mixing.own, table.shape[1]
-    u = element(own, v) if len(own) else -1
+    u = element(own, v) if len(own) else -1 if len(mixing.indptr) else v
     ahead = element(own, min(v + OWN_AHEAD, len(own) - 1)) if len(own) else -1
     scale = element(mixing.own_scale, v) if len(mixing.own_scale) else ONE
     for column in range(0, width, STRIP):
@@ -104,7 +104,9 @@ def finish_rows(
     width, certain = out.shape[1], 1 << CHANCE_BITS
     scale = certain / finish.keep
     for v in range(first, first + count):
-        key = hash64(finish.key, element(finish.ids, v) if len(finish.ids) else v)
+        key = (
+            hash64(finish.key[0], finish.ids[v] if len(finish.ids) else v) if len(finish.key) else 0
+        )
         for column in range(0, width, STRIP):
             lanes = first_lanes(width - column)
             row, passed = load(rows, (v - first) * rows.shape[1] + column, lanes), -1

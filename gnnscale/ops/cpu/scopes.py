@@ -19,14 +19,14 @@ SCAN = 32  # a node with more edges than this for each member is searched, not s
 
 
 @inlined
-def _find(ascending: Ids, value: int) -> int:
-    """Where `value` is in a list that is not empty, or -1."""
+def find(ascending: Ids, value: int) -> int:
+    """Where `value` is in the list, or -1."""
     at, size = 0, len(ascending)
     while size > 1:
         half = size >> 1
         at += half * (element(ascending, at + half) <= value)
         size -= half
-    return at if element(ascending, at) == value else -1
+    return at if size and element(ascending, at) == value else -1
 
 
 class _Scopes(NamedTuple):
@@ -49,10 +49,10 @@ def _induce_scope(indptr: Offsets, indices: Ids, work: _Scopes, s: int, seen: Id
         neighbours, before = indices[indptr[v] : indptr[v + 1]], to
         if len(neighbours) > SCAN * len(members):
             for j, u in enumerate(members):
-                to = _note(work, to, base + j, indptr[v], _find(neighbours, u))
+                to = _note(work, to, base + j, indptr[v], find(neighbours, u))
         else:
             for e, u in enumerate(neighbours):
-                j = _find(members, u) if element(seen, u & (SLOTS - 1)) == s else -1
+                j = find(members, u) if element(seen, u & (SLOTS - 1)) == s else -1
                 to = _note(work, to, base + j, indptr[v], e if j >= 0 else -1)
         work.indptr[base + i + 1] = to - before
 

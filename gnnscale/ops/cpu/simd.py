@@ -14,12 +14,21 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
+_FEATURES = numba.config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = codegen.get_host_cpu_features()
+HAS_BF16 = "+avx512bf16" in _FEATURES
 STRIP = 64  # lanes of a row that are moved at once, and the bits of a mask
 # Lanes of a product's accumulator: six of them must fit the CPU's registers.
-PANEL = 64 if "+avx512f" in (numba.config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16
+PANEL = 64 if "+avx512f" in _FEATURES else 16
 
 _FLAGS = ("contract", "reassoc", "nsz")
 _I32, _I64, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
+
+
+class _BFloat(ir.HalfType):
+    def __str__(self) -> str:
+        return "bfloat"
 
 
 class Vector(types.Type):
@@ -48,6 +57,15 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 def _lanes(builder: Any, mask: Any, vector: Vector) -> Any:
     bits = builder.trunc(mask, ir.IntType(vector.lanes))
     return builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.lanes))
+
+
+def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, _I32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, lanes)(None))
+
+
+def _take(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(list(lanes)))
 
 
 def _loader(vector: Vector) -> Any:
@@ -119,14 +137,21 @@ def keep(_: Any, vector: Any, mask: Any) -> Any:
     return vector(vector, types.int64), build
 
 
-@intrinsic
-def positive(_: Any, vector: Any) -> Any:
-    """The mask of the lanes that a ReLU passes: those above zero, and NaN."""
+def _comparison(relation: str) -> Any:
+    def compare(_: Any, vector: Any) -> Any:
+        """The mask of the lanes that stand in the relation to zero, or are NaN."""
 
-    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.bitcast(builder.fcmp_unordered(">", values[0], vector.llvm(None)), _I64)
+        def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return builder.bitcast(
+                builder.fcmp_unordered(relation, values[0], vector.llvm(None)), _I64
+            )
 
-    return types.int64(vector), build
+        return types.int64(vector), build
+
+    return intrinsic(compare)
+
+
+positive, nonzero = _comparison(">"), _comparison("!=")
 
 
 @intrinsic
@@ -145,6 +170,42 @@ def count_bits(_: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
+@intrinsic
+def pair(_: Any, low: Any, high: Any) -> Any:
+    """Two vectors rounded to bfloat16, and packed lane by lane into the bits of one."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        words = ir.VectorType(_I32, low.lanes)
+        first, second = (
+            builder.add(builder.bitcast(value, words), words(0x8000)) for value in values
+        )
+        packed = builder.or_(builder.lshr(first, words(16)), builder.and_(second, words(-0x10000)))
+        return builder.bitcast(packed, low.llvm)
+
+    return low(low, high), build
+
+
+@intrinsic
+def add_pairs(_: Any, sums: Any, scalar: Any, panel: Any) -> Any:
+    """`sums` plus the dot product of one pair with the pair in each lane. Needs HAS_BF16."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        if not HAS_BF16:
+            return sums.llvm(float("nan"))
+        halves, floats, parts = ir.VectorType(_BFloat(), 32), ir.VectorType(_FLOAT, 16), []
+        left = builder.bitcast(_spread(builder, values[1], 16), halves)
+        for first in range(0, PANEL, 16):
+            part, right = (_take(builder, v, v, range(first, first + 16)) for v in values[::2])
+            right = builder.bitcast(right, halves)
+            parts.append(
+                _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", floats, part, right, left)
+            )
+        front, back = _take(builder, *parts[:2], range(32)), _take(builder, *parts[2:], range(32))
+        return _take(builder, front, back, range(64))
+
+    return sums(sums, types.float32, panel), build
+
+
 def _define(operators: list[Any], instruction: str) -> None:
     """Give vectors an operator whose left side is a vector or a number."""
 
@@ -153,8 +214,7 @@ def _define(operators: list[Any], instruction: str) -> None:
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
             first, second = values
             if left != right:
-                first = builder.insert_element(right.llvm(None), first, _I32(0))
-                first = builder.shuffle_vector(first, first, ir.VectorType(_I32, right.lanes)(None))
+                first = _spread(builder, first, right.lanes)
             return getattr(builder, instruction)(first, second, flags=_FLAGS)
 
         return right(left if left == right else types.float32, right), build

@@ -13,8 +13,9 @@ from numba import prange
 from torch import Tensor
 
 from gnnscale.ops.arrays import Bits, Matrix, Stack
-from gnnscale.ops.cpu import dense
-from gnnscale.ops.cpu.jit import helper, kernel
+from gnnscale.ops.backends import mode
+from gnnscale.ops.cpu import dense, sparse
+from gnnscale.ops.cpu.jit import helper, inlined, kernel
 from gnnscale.ops.cpu.rows import LINE, finish_rows, first_lanes, gather, live_lanes
 from gnnscale.ops.cpu.simd import PANEL, STRIP, load, store
 from gnnscale.ops.forms import Finish, Mixing
@@ -23,6 +24,10 @@ TILE = 16 * dense.HEIGHT
 
 _NO_MATRIX, _NO_STACK = torch.empty(0, 0), torch.empty(0, 0, 0)
 _NO_BITS = torch.empty(0, 0, dtype=torch.int64)
+
+
+# A thread's gathered rows, those as bfloat16 pairs, the other operand or the product, and its sums.
+_Scratch = tuple[Matrix, Matrix, Matrix, Stack]
 
 
 class _Pass(NamedTuple):
@@ -34,46 +39,69 @@ class _Pass(NamedTuple):
     out_mask: Bits
     partner: Matrix  # if the rows are correlated with another matrix
     partner_mask: Bits
+    bf16: bool
+
+
+@inlined
+def _correlate(work: _Pass, first: int, count: int, scratch: _Scratch, skips: bool) -> None:
+    rows, paired, spare, sums = scratch
+    width = work.partner.shape[1]
+    for i in range(count):
+        for column in range(0, width, STRIP):
+            lanes = first_lanes(width - column) & live_lanes(work.partner_mask, first + i, column)
+            row = load(work.partner, (first + i) * width + column, lanes)
+            store(spare, i * spare.shape[1] + column, row, -1)
+    if skips:
+        sparse.correlate(rows, spare, count, sums)
+        return
+    if work.bf16:
+        dense.pair_rows(rows, count, paired)
+        dense.pair_rows(spare, count, spare)
+        rows, count = paired, (count + 1) // 2
+    dense.correlate(rows, spare, count, width // work.groups, sums, work.bf16)
+
+
+@inlined
+def _multiply(work: _Pass, count: int, scratch: _Scratch, skips: bool) -> None:
+    rows, paired, spare, sums = scratch
+    if skips:
+        sparse.multiply(rows, count, work.panels, spare)
+        return
+    if work.bf16:
+        dense.pair_columns(rows, count, work.groups, sums.shape[1], paired)
+        rows = paired
+    width = work.out.shape[1] // work.groups
+    dense.multiply(rows, count, work.panels, work.groups, width, spare, work.bf16)
 
 
 @helper
-def _tile(
-    mixing: Mixing,
-    finish: Finish,
-    work: _Pass,
-    first: int,
-    rows: Matrix,
-    spare: Matrix,
-    sums: Stack,
+def _thread(
+    mixing: Mixing, finish: Finish, work: _Pass, first: int, step: int, scratch: _Scratch
 ) -> None:
-    count = min(TILE, mixing.rows - first)
-    gather(mixing, work.table, work.table_mask, first, count, rows)
-    if work.partner.size:
-        width = work.partner.shape[1]
-        for i in range(count):
-            for column in range(0, width, STRIP):
-                lanes = first_lanes(width - column)
-                lanes &= live_lanes(work.partner_mask, first + i, column)
-                row = load(work.partner, (first + i) * width + column, lanes)
-                store(spare, i * spare.shape[1] + column, row, -1)
-        dense.correlate(rows, spare, count, width // work.groups, sums)
-    if work.panels.size:
-        width = work.out.shape[1] // work.groups
-        dense.multiply(rows, count, work.panels, work.groups, width, spare)
-    if work.out.size:
-        made = spare if work.panels.size else rows
-        finish_rows(finish, made, first, count, work.out, work.out_mask)
+    rows, _, spare, sums = scratch
+    may_skip = work.groups == 1 and not work.bf16 and work.panels.size + work.partner.size > 0
+    for start in range(first, mixing.rows, step):
+        count = min(TILE, mixing.rows - start)
+        gather(mixing, work.table, work.table_mask, start, count, rows)
+        skips = may_skip and sparse.is_sparse(rows, count, sums.shape[1])
+        if work.partner.size:
+            _correlate(work, start, count, scratch, skips)
+        if work.panels.size:
+            _multiply(work, count, scratch, skips)
+        if work.out.size:
+            made = spare if work.panels.size else rows
+            finish_rows(finish, made, start, count, work.out, work.out_mask)
 
 
 @kernel
 def _tiles(
     mixing: Mixing, finish: Finish, work: _Pass, rows: Stack, spare: Stack, sums: Stack
 ) -> None:
-    threads = len(rows)
+    threads = len(spare)
     for thread in prange(threads):
         mine = sums[thread * work.groups : (thread + 1) * work.groups]
-        for first in range(thread * TILE, mixing.rows, threads * TILE):
-            _tile(mixing, finish, work, first, rows[thread], spare[thread], mine)
+        scratch = rows[thread], rows[-1 - thread], spare[thread], mine
+        _thread(mixing, finish, work, thread * TILE, threads * TILE, scratch)
 
 
 def transform(
@@ -111,9 +139,10 @@ def transform(
         _NO_BITS if mask is None else mask,
         _NO_MATRIX if partner is None else partner,
         _NO_BITS if partner_mask is None else partner_mask,
+        mode.bf16,
     )
     sums = torch.zeros(threads * groups, inner // groups, _round_up(partner_width // groups, PANEL))
-    rows = torch.empty(threads, TILE, _odd_lines(inner))
+    rows = torch.empty(threads * (1 + mode.bf16), TILE, _odd_lines(inner))
     spare_width = max(partner_width, 0 if weight is None else width)
     spare = torch.zeros(threads, TILE, _odd_lines(spare_width + STRIP))
     _tiles(mixing, finish or _NO_FINISH, work, rows, spare, sums)
@@ -122,12 +151,16 @@ def transform(
     return out, mask, sums
 
 
-_NO_FINISH = Finish(torch.empty(0), False, 1, 0, torch.empty(0, dtype=torch.int32))
+_NO_FINISH = Finish(torch.empty(0), False, 1, _NO_BITS.flatten(), torch.empty(0, dtype=torch.int32))
 
 
 def _panels(weight: Tensor) -> Tensor:
     """The weight cut into panels of columns, each contiguous."""
-    padded = F.pad(weight.detach(), (0, -weight.shape[2] % PANEL))
+    weight = weight.detach()
+    if mode.bf16:
+        halves = F.pad(weight.bfloat16(), (0, 0, 0, weight.shape[1] % 2)).chunk(2, 1)
+        weight = torch.stack(halves, 3).view(torch.float32).squeeze(3)
+    padded = F.pad(weight, (0, -weight.shape[2] % PANEL))
     return padded.unflatten(2, (-1, PANEL)).transpose(1, 2).contiguous().flatten(0, 1)
 
 

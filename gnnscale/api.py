@@ -1,0 +1,53 @@
+"""Training and prediction from Python. Each call runs the command, so it needs no main guard."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gnnscale.errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+def train(*overrides: str, directory: str | Path | None = None) -> dict[str, Any]:
+    """Train one run, and return its result with its `directory` added. Raises UserError if it fails."""
+    from gnnscale.overrides import new_directory
+    from gnnscale.records import RunFolder
+
+    path = Path(directory or new_directory()).absolute()
+    _command(*overrides, f"hydra.run.dir={path}")
+    return {**(RunFolder(path).read_result() or {}), "directory": path}
+
+
+def predict(
+    run: str | Path,
+    *overrides: str,
+    nodes: Iterable[object] | None = None,
+    embeddings: bool = False,
+) -> "pyarrow.Table":
+    """What `gnnscale predict` writes, as an Arrow table."""
+    from pyarrow import parquet
+
+    with tempfile.TemporaryDirectory() as scratch:
+        output, listing = Path(scratch) / "predictions.parquet", Path(scratch) / "nodes.txt"
+        flags = ["--embeddings"] * embeddings
+        if nodes is not None:
+            listing.write_text("".join(f'"{node}"\n' for node in nodes), "utf-8")
+            flags += ["--nodes", str(listing)]
+        _command("predict", str(run), *overrides, "--output", str(output), *flags)
+        return parquet.read_table(output)
+
+
+def _command(*arguments: str) -> None:
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "gnnscale", *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    if done.returncode:
+        raise UserError(done.stderr.strip().removeprefix("error: "))

@@ -1,0 +1,1 @@
+"""Graphs given as an edge table and a node table."""

@@ -1,0 +1,80 @@
+"""Features that come in a file beside the tables."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gnnscale.data.ids import IdIndex
+from gnnscale.data.reading import read_json, read_npy, reading
+from gnnscale.data.source import MOST_FEATURES
+from gnnscale.errors import UserError
+
+Rows = Callable[[slice], np.ndarray]
+
+
+def read_matrix(path: Path, index: IdIndex, width: int | None) -> tuple[int, Rows]:
+    """The width, which for prediction is given, and a way to get rows."""
+    found, rows = (
+        _from_json(path, index, width) if path.suffix == ".json" else _from_npy(path, index)
+    )
+    if width not in (None, found):
+        raise UserError(f"{path} has {found:,} features, but the model was trained on {width:,}.")
+    return found, rows
+
+
+def _from_npy(path: Path, index: IdIndex) -> tuple[int, Rows]:
+    """Row i belongs to the node in row i of the node table."""
+    matrix = read_npy(path)
+    if matrix.ndim != 2 or len(matrix) != len(index):
+        raise UserError(
+            f"{path} has shape {matrix.shape}, but needs a row for each of the {len(index):,} nodes, in the node table's order."
+        )
+    places = index.find(pa.array(np.arange(len(index))).cast(pa.string()))
+    if (places >= 0).all() and (np.diff(places) != 1).any():
+        raise UserError(
+            f"The rows of {path} may follow the node table's order or the ids 0 to {len(index) - 1}, which differ. Sort both by id."
+        )
+    return matrix.shape[1], lambda rows: matrix[rows]
+
+
+def _from_json(path: Path, index: IdIndex, width: int | None) -> tuple[int, Rows]:
+    """A map from each id to the numbers of the features that it has, or to its vector."""
+    content = read_json(path)
+    with reading(
+        path, "a map from node ids to lists of numbers (else say dataset.features=columns)"
+    ):
+        lists, nodes = (
+            pa.array(content.values(), pa.list_(pa.float64())),
+            index.find(pa.array(list(content), pa.string())),
+        )
+        if not (nodes >= 0).any():
+            raise ValueError("none of its keys is a node's id")
+    lengths, values = np.asarray(lists.value_lengths().fill_null(0)), np.asarray(lists.flatten())
+    owners = np.repeat(nodes, lengths)
+    if (lengths == lengths[0]).all() and (
+        (values % 1 != 0) | (values < 0) | (values.max(initial=0) <= 1)
+    ).any():
+        columns = np.tile(np.arange(lengths[0]), len(lengths))
+        width = int(lengths[0])
+    elif ((values % 1 == 0) & (values >= 0) & (values < MOST_FEATURES)).all():
+        columns, values = values.astype(np.int64), np.ones_like(values)
+        width = width or int(columns.max(initial=0)) + 1
+    else:
+        raise UserError(
+            f"{path} must give each node a vector of one length, or feature numbers from 0 to {MOST_FEATURES - 1:,}."
+        )
+    order = np.flatnonzero((owners >= 0) & (columns < width))
+    order = order[owners[order].argsort(kind="stable")]
+    owners, columns, values = owners[order], columns[order], values[order]
+
+    def rows(part: slice) -> np.ndarray:
+        out, inside = (
+            np.zeros((part.stop - part.start, width), np.float32),
+            slice(*owners.searchsorted([part.start, part.stop])),
+        )
+        out[owners[inside] - part.start, columns[inside]] = values[inside]
+        return out
+
+    return width, rows

@@ -1,0 +1,76 @@
+"""Data-parallel training: what the processes of one run say to each other."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+Value = TypeVar("Value")
+
+TIMEOUT = timedelta(
+    hours=2
+)  # a rank may wait while another prepares the graph; a dead one is seen at once
+
+
+class RankLost(Exception):
+    """Another process of the run has stopped."""
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """With one rank, every call returns its argument and touches no network."""
+
+    rank: int = 0
+    count: int = 1
+    device: torch.device = torch.device("cpu")  # noqa: RUF009
+
+    def join(self, rendezvous: str) -> None:
+        if self.count > 1:
+            backend = "nccl" if self.device.type == "cuda" else "gloo"
+            dist.init_process_group(backend, rendezvous, TIMEOUT, self.count, self.rank)
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.count == 1:
+            return tensor
+        total = tensor.to(self.device)
+        _call(dist.all_reduce, total)
+        return total.to(tensor.device)
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every rank's value, in order."""
+        values = [value] * self.count
+        if self.count > 1:
+            _call(dist.all_gather_object, values, value)
+        return values
+
+    def average_gradients(
+        self, parameters: list[Tensor], loss: Tensor, weight: float
+    ) -> Tensor | None:
+        """Weigh each rank's gradients and loss by its share of the step. None if no rank had any."""
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        flat = torch.cat([*(grad.flatten() for grad in grads), loss.view(1), loss.new_ones(1)])
+        flat = self.sum(flat * weight)
+        if not flat[-1]:
+            return None
+        flat = flat[:-1] / flat[-1]
+        for parameter, grad in zip(
+            parameters, flat[:-1].split([p.numel() for p in parameters]), strict=True
+        ):
+            parameter.grad = grad.view_as(parameter)
+        return flat[-1].clone()
+
+    def average_buffers(self, network: torch.nn.Module) -> None:
+        if self.count > 1:
+            for buffer in network.buffers():
+                if buffer.is_floating_point():
+                    buffer.copy_(self.sum(buffer.clone()) / self.count)
+
+
+def _call(collective: Any, *arguments: Any) -> None:
+    try:
+        collective(*arguments)
+    except RuntimeError as error:
+        raise RankLost from error

@@ -1,0 +1,58 @@
+"""Normalisations of a layer's rows. Each is called with the rows and their nodes."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gnnscale import ops
+
+
+class NoNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+
+    def forward(self, h: Tensor, ids: Tensor) -> Tensor:
+        return h
+
+
+class LayerNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, h: Tensor, ids: Tensor) -> Tensor:
+        return F.layer_norm(h, h.shape[1:], self.weight, self.bias)
+
+
+class BatchNorm(LayerNorm):
+    """Over the rows that the layer computes, leaving out any padding."""
+
+    MOMENTUM, EPSILON = 0.1, 1e-5
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.mean, self.variance = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+
+    def forward(self, h: Tensor, ids: Tensor) -> Tensor:
+        real = ops.real_rows(ids)
+        if real is None:
+            learns = self.training and len(h) > 1  # one row has no spread
+            return F.batch_norm(
+                h,
+                self.mean,
+                self.variance,
+                self.weight,
+                self.bias,
+                learns,
+                self.MOMENTUM,
+                self.EPSILON,
+            )
+        count = real.sum()
+        mean = h.where(real.unsqueeze(1), 0).sum(0) / count
+        variance = (h - mean).where(real.unsqueeze(1), 0).square().sum(0) / count
+        self.mean.lerp_(mean.detach(), self.MOMENTUM)
+        self.variance.lerp_(variance.detach() * count / (count - 1).clamp(min=1), self.MOMENTUM)
+        return (h - mean) * ((variance + self.EPSILON).rsqrt() * self.weight) + self.bias
+
+
+NORMS = {None: NoNorm, "batch": BatchNorm, "layer": LayerNorm}

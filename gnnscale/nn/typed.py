@@ -1,0 +1,104 @@
+"""What layers for typed graphs share: rows grouped by node type, and the input projection."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gnnscale import ops
+from gnnscale.batch import Block
+from gnnscale.graph import Types
+from gnnscale.nn.layer import glorot, zeros
+
+
+class Grouping:
+    """Rows sorted by node type, so that each type's weights meet one run of them."""
+
+    def __init__(self, types: Types, ids: Tensor) -> None:
+        kinds = types.of(ids)
+        self.sizes: list[int] = kinds.bincount(minlength=len(types.names)).tolist()
+        self.order = kinds.argsort(stable=True)
+        self.place = torch.empty_like(self.order)  # of each row in that order
+        self.place[self.order] = torch.arange(len(ids), device=ids.device)
+        self.is_sorted = bool((kinds.diff() >= 0).all())
+
+    def split(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return (rows if self.is_sorted else _Shuffle.apply(rows, self.order, self.place)).split(
+            self.sizes
+        )
+
+    def merge(self, parts: Iterable[Tensor]) -> Tensor:
+        rows = torch.cat(list(parts))
+        return rows if self.is_sorted else _Shuffle.apply(rows, self.place, self.order)
+
+
+class _Shuffle(torch.autograd.Function):
+    """A permutation of rows. Its gradient is a gather too, where torch's would add into zeros."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+        ctx.inverse = inverse
+        return rows.index_select(0, order)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return grad.index_select(0, ctx.inverse), None, None
+
+
+def groupings(block: Block) -> tuple[Grouping, Grouping]:
+    """Of the block's table and of its destinations."""
+    if "groupings" not in block.memo:
+        assert block.types is not None
+        ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
+        block.memo["groupings"] = (
+            Grouping(block.types, ids),
+            Grouping(block.types, block.destination_ids),
+        )
+    return block.memo["groupings"]
+
+
+class Projection(nn.Module):
+    """Each node type's features through a linear map of its own. A type with none gets its bias."""
+
+    def __init__(self, types: Types, outputs: int) -> None:
+        super().__init__()
+        self.weights = nn.ParameterList(glorot(1, width, outputs) for width in types.widths)
+        self.biases = nn.ParameterList(zeros(outputs) for _ in types.widths)
+        for width, bias in zip(types.widths, self.biases, strict=True):
+            if not width:
+                nn.init.normal_(bias, std=0.1)  # a ReLU would never learn from zero
+
+    def forward(
+        self, block: Block, features: Tensor, activation: ops.Activation
+    ) -> tuple[Block, Tensor]:
+        block, rows = ops.trim_table(block, features)
+        grouping, _ = groupings(block)
+        rows = ops.arange(len(features), features) if rows is None else rows
+
+        def project(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+            width = weight.shape[1]
+            if width == features.shape[1]:
+                return ops.linear(features, weight, bias, rows=rows)
+            if width:
+                return ops.linear(features[:, :width].index_select(0, rows), weight, bias)
+            return bias.expand(len(rows), -1)
+
+        projected = map(project, grouping.split(rows), self.weights, self.biases)
+        return block, ops.activate(grouping.merge(projected), replace(activation, ids=block.ids))
+
+
+def of_relation(block: Block, relation: int) -> Block:
+    """The block with the edges of one relation alone."""
+    name = f"relation {relation}"
+    if name not in block.memo:
+        assert block.types is not None
+        if "slots" not in block.memo:
+            block.memo["slots"] = ops.relation_slots(block)
+        by_slot = ops.graph_of(replace(block, indptr=block.memo["slots"], relation=None))
+        slots = ops.arange(block.destinations, block.own) * len(block.types.relations) + relation
+        block.memo[name] = ops.block_of(
+            ops.in_edges(by_slot, slots), block.own, block.degree, block.ids
+        )
+    return block.memo[name]

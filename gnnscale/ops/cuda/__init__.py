@@ -1,0 +1,34 @@
+"""The primitives as Triton kernels and torch calls, under the names that the CPU has."""
+
+from gnnscale.ops.cuda.attention import attend, attend_backward
+from gnnscale.ops.cuda.hashing import integers, uniform
+from gnnscale.ops.cuda.linear import column_sums, transform
+from gnnscale.ops.cuda.maximum import maximum
+from gnnscale.ops.cuda.numbering import ascending, relabel, transpose
+from gnnscale.ops.cuda.sampling import (
+    edges_between,
+    induce_scopes,
+    sample_edges,
+    tally,
+    thin_edges,
+    walk,
+)
+
+__all__ = [
+    "ascending",
+    "attend",
+    "attend_backward",
+    "column_sums",
+    "edges_between",
+    "induce_scopes",
+    "integers",
+    "maximum",
+    "relabel",
+    "sample_edges",
+    "tally",
+    "thin_edges",
+    "transform",
+    "transpose",
+    "uniform",
+    "walk",
+]

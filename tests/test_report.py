@@ -1,0 +1,86 @@
+"""Comparing runs."""
+
+import base64
+import copy
+import csv
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from gnnscale import overrides
+from gnnscale.records import RunFolder
+from gnnscale.report import plots
+from gnnscale.report.rows import compare, find_runs
+
+HOSTILE = "=<script>alert(1)</script> $x^ | [red]"
+
+
+@pytest.fixture
+def runs(tmp_path):
+    tree = overrides.composed([])
+    made = [
+        ("lean", 0, "finished", 0.70, 0.99, 10),
+        ("lean", 1, "finished", 0.72, 0.97, 12),
+        ("lean", 2, "failed", 0.10, None, 900),
+        ("best", 0, "finished", 0.80, 0.50, 100),
+        (HOSTILE, 0, "finished", 0.75, 0.60, 200),
+        ("huge", 0, "out_of_memory", None, None, None),
+        ("killed", 0, None, 0.9, None, None),
+    ]
+    for number, (name, seed, status, val, test, working) in enumerate(made):
+        folder, config = RunFolder(tmp_path / "runs" / str(number)), copy.deepcopy(tree)
+        folder.path.mkdir(parents=True)
+        config["sampler"]["name"], config["seed"] = name, seed
+        folder.write_config(config)
+        folder.log.touch()
+        folder.append_metrics([{"epoch": 1, "val": val, "seconds": 1, "elapsed": 1}] * bool(val))
+        if status:
+            folder.write_result(
+                status, metric="accuracy", val=val, test=test, peak_memory_mib={"working": working}
+            )
+    with folder.metrics.open("a") as file:
+        file.write('{"epoch": 2, "va')
+    return tmp_path / "runs"
+
+
+def test_rows_gather_seeds_and_rank_by_validation(runs):
+    comparison = compare(find_runs([runs, runs / "0"]))
+    assert comparison.keys == ["sampler"]
+    assert [row.name for row in comparison.rows] == ["best", HOSTILE, "lean", "killed", "huge"]
+    lean = comparison.rows[2]
+    assert (lean.mean("val"), lean.deviation("val")) == pytest.approx((0.71, 0.02 / 2**0.5))
+    assert [row.outcome for row in comparison.rows[2:]] == [
+        "2 finished, 1 failed",
+        "1 unfinished",
+        "1 out of memory",
+    ]
+    assert [row.name for row in plots.frontier(comparison.rows[:3])] == ["lean", "best"]
+
+
+def test_names_stay_text_in_every_form(cli, runs):
+    assert HOSTILE in cli("report", runs, "-o", "r.csv", "-o", "r.md", "-o", "r.html").stdout
+    with (cli.folder / "r.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert (rows[1]["sampler"], rows[2]["val"], rows[2]["working_mib"]) == (
+        f"'{HOSTILE}",
+        "0.71",
+        "12",
+    )
+    assert (
+        r"=\<script\>alert(1)\</script\> \$x^ \| \[red\] | 75.0"
+        in (cli.folder / "r.md").read_text()
+    )
+    page = (cli.folder / "r.html").read_text()
+    assert "<script" not in page
+    assert "http" not in re.sub(r'base64,[^"]+', "", page)
+    drawings = [
+        ElementTree.fromstring(base64.b64decode(code))
+        for code in re.findall(r'base64,([^"]+)', page)
+    ]
+    assert len(drawings) == 3
+    assert HOSTILE in drawings[2].itertext()
+
+
+def test_a_folder_without_runs_gets_a_message(cli):
+    assert "no runs" in cli("report", ".").stderr

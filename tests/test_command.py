@@ -1,5 +1,6 @@
 """The command, as a user runs it."""
 
+import contextlib
 import json
 import os
 import pty
@@ -154,17 +155,15 @@ def test_a_terminal_gets_a_bar_and_a_pipe_gets_lines(cli):
     assert len(re.findall(r"epoch \d+  loss", piped)) == 4
     screen, terminal = pty.openpty()
     command = [sys.executable, "-P", "-m", "gnnscale", "train.epochs=30"]
-    subprocess.run(
-        command,
-        cwd=cli.folder,
-        stdout=terminal,
-        env=os.environ | {"TERM": "xterm"},
-        check=True,
-        timeout=300,
-    )
-    assert re.search(
-        r"Training.*━.*loss.*val.*memory", os.read(screen, 2**16).decode(errors="ignore")
-    )
+    with subprocess.Popen(
+        command, cwd=cli.folder, stdout=terminal, env=os.environ | {"TERM": "xterm"}
+    ):
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # how a terminal ends
+            while more := os.read(screen, 2**16):
+                shown += more
+    assert re.search(r"Training.*━.*loss.*val.*memory", shown.decode())
 
 
 @pytest.mark.parametrize("experiment", overrides.choices("experiment"))

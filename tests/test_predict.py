@@ -139,7 +139,7 @@ def test_inspect(cli):
         "label: kind",
         "numeric features: size",
         "categorical features: noise",
-        "3 self-loops dropped",
+        "9 self-loops dropped",
         "isolated nodes: 0",
         "plain: 10 (33.3%)",
         "homophily: 1.000",

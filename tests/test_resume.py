@@ -110,13 +110,13 @@ def test_a_budget_stops_a_run_and_auto_fits_within_it(cli):
         "model.hidden=512",
         "model.layers=3",
         "train.max_steps=20",
-        "hardware.memory=520MiB",
+        "hardware.memory=400MiB",
     )
     done = cli("-m", *settings, "sampler=full,auto", "hydra.sweep.dir=sweep")
     full, auto = cli.results("sweep")
     assert (full["status"], auto["status"]) == ("out_of_memory", "finished")
     assert "out of memory" in done.stdout
-    assert auto["peak_memory_mib"]["budgeted"] <= 520
+    assert auto["peak_memory_mib"]["budgeted"] <= 400
     assert 32 <= auto["sampler"]["batch_size"] < 1024
     assert (
         f"batch_size: {auto['sampler']['batch_size']}"

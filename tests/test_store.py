@@ -104,7 +104,10 @@ def test_a_bad_npz_gets_a_message(tmp_path, arrays, message):
 
 def test_a_large_npz_is_mapped_and_reads_the_same(tmp_path):
     x = np.asfortranarray(np.random.default_rng(0).random((50, 90_000), np.float32))
-    assert_close(store.load(Files(path=str(small_npz(tmp_path, x=x, y=np.arange(50) % 2)))).features, torch.tensor(x))
+    assert_close(
+        store.load(Files(path=str(small_npz(tmp_path, x=x, y=np.arange(50) % 2)))).features,
+        torch.tensor(x),
+    )
 
 
 @given(st.lists(st.integers(-1, 3), min_size=1, max_size=300), st.integers(0, 9))

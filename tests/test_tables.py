@@ -218,7 +218,13 @@ def test_nodes_that_only_edges_name_stay_unlabelled(tmp_path):
         ({"edges": "a,b,c\n7,007,1\n"}, "dataset.source"),
         ({"edges": "source,target\nx,y\nz,7\n"}, "dataset.id"),
         (
-            {"nodes": 'id,n,label\n007,"1,234",a\n7,56,b\nZoë,7,a\n-4,1,b\n3000000000,2,a\n'},
+            dict(
+                zip(
+                    ["nodes", "edges"],
+                    many_rows(n=lambda i: i or '"1,234"', label=lambda i: i % 2),
+                    strict=True,
+                )
+            ),
             "dataset.decimal",
         ),
         ({"ignore": ["colour"]}, "no column 'colour'"),

@@ -87,11 +87,11 @@ class Edges:
     def read(self, indexes: list[IdIndex]) -> list[np.ndarray]:
         """Number both ends of every edge, adding the ids that are new."""
         table, rows, written = self.table, 0, None
-        if not table.has_header and all(
-            len(index) and index.find(self.some_ids(end)[:1])[0] < 0
-            for end, index in enumerate(indexes)
-        ):
-            table.drop_first_row()  # it names no node, so it is a header of unusual names
+        if not table.header_is_sure and all(indexes):  # a first row that names no node is a header
+            firsts = (pa.array([table.first_row[end]]) for end in self.ends)
+            table.set_header(
+                all(index.find(first)[0] < 0 for index, first in zip(indexes, firsts, strict=True))
+            )
         spools, weights = [Spool(np.int32), Spool(np.int32)], Spool(np.float32)
         with bar(f"Reading {table.path.name}") as shown:
             for batch in table.batches():

@@ -116,7 +116,8 @@ class Nodes:
             ]
             named = next((i for i in hinted[:20] if overlap(i) > 0.9), named)
         if named is None and not (
-            table.has_header and np.isin(ends.to_pylist(), np.arange(self.rows).astype(str)).all()
+            table.has_header
+            and np.isin(ends.to_pylist(), np.arange(self.rows).astype(str)).mean() > 0.5
         ):
             named = 0
         return None if named is None else self._take(named, "id")

@@ -49,7 +49,11 @@ class Table:
                 from pyarrow import parquet
 
                 self.parquet, self.delimiter = parquet.ParquetFile(path), ""
-                self.names, self.has_header = self.parquet.schema_arrow.names, True
+                self.names, self.has_header, self.header_is_sure = (
+                    self.parquet.schema_arrow.names,
+                    True,
+                    True,
+                )
             else:
                 self._sniff(expected)
         if len(self.names) > MOST_COLUMNS:
@@ -97,9 +101,10 @@ class Table:
             pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return pa.ipc.open_stream(pa.py_buffer(pages)).read_all().columns
 
-    def drop_first_row(self) -> None:
-        """It turned out to be a header."""
-        self.names, self.skip, self.has_header = self.first_row, self.skip + 1, True
+    def set_header(self, has_header: bool) -> None:
+        """Say whether the first full row is one."""
+        numbers = [str(number + 1) for number in range(len(self.first_row))]
+        self.names, self.has_header = self.first_row if has_header else numbers, has_header
 
     def _open(self) -> Any:
         if self.path.suffix.lower() == ".zip":
@@ -151,10 +156,8 @@ class Table:
             [cell.lstrip("#% ") if named else cell for cell in rows[start]],
             [rows[i] for i in full if i > start],
         )
-        self.skip, self.has_header = start, False
-        self.names = [str(number + 1) for number in range(len(rows[start]))]
-        if named or _text_over_numbers(rows[start], below):
-            self.drop_first_row()
+        self.start, self.header_is_sure = start, bool(named)
+        self.set_header(bool(named) or _text_over_numbers(rows[start], below))
 
     def _text_batches(self) -> Iterator[list[pa.Array]]:
         ragged: list[Any] = []
@@ -170,9 +173,15 @@ class Table:
             with self._open() as file:
                 for batch in pyarrow.csv.open_csv(
                     file,
-                    pyarrow.csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, skip_rows=self.skip, column_names=names, encoding=self.encoding
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False,
+                        block_size=BLOCK_BYTES,
+                        skip_rows=self.start + self.has_header,
+                        column_names=names,
+                        encoding=self.encoding,
                     ),
-                    pyarrow.csv.ParseOptions(delimiter="\x1f" if self.aligned else self.delimiter,
+                    pyarrow.csv.ParseOptions(
+                        delimiter="\x1f" if self.aligned else self.delimiter,
                         newlines_in_values=True,
                         invalid_row_handler=judge,
                     ),

@@ -14,15 +14,18 @@ class Full(Sampler):
 
     def __init__(self, data: Dataset, depth: int) -> None:
         super().__init__(data, depth, data.train, len(data.train))
-        self.everything: Batch | None = None
+
+    def prepare(self) -> None:
+        self.everything = self._exact(self.items)
 
     @property
     def is_bounded(self) -> bool:
         return not self.graph.types
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
-        if self.everything is None:
-            self.everything = Batch(
-                exact_blocks(self.graph, items, self.depth, self.graph.strength), items
-            )
+        if len(items) != len(self.everything.targets):  # one rank's share, which never changes
+            self.everything = self._exact(items)
         return self.everything
+
+    def _exact(self, targets: Tensor) -> Batch:
+        return Batch(exact_blocks(self.graph, targets, self.depth, self.graph.strength), targets)

@@ -11,11 +11,11 @@ from pathlib import Path
 COMMAND = [sys.executable, "-P", "-m", "gnnscale"]
 
 
-def timed(*command):
+def timed(*command, expected=0):
     """Wall seconds, and what it printed."""
     start = time.perf_counter()
     done = subprocess.run([*map(str, command)], capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != expected:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     return time.perf_counter() - start, done.stdout
 

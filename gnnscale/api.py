@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def train(*overrides: str, directory: str | Path | None = None) -> dict[str, Any]:
-    """Train one run, and return its result with its `directory` added. Raises UserError if it fails."""
+    """Train one run, and return its result with its `directory` added.
+
+    Raises UserError if it fails.
+    """
     from gnnscale.overrides import new_directory
     from gnnscale.records import RunFolder
 

@@ -7,13 +7,12 @@ from functools import partial
 from typing import Any
 
 from gnnscale.data import store
-from gnnscale.data.source import Source
+from gnnscale.data.source import STRUCTURAL, Source
 from gnnscale.errors import UserError
 from gnnscale.graph import Dataset
 from gnnscale.nn import Layer, Network
 from gnnscale.sampling import Sampler
 
-STRUCTURAL = ("fastrp", "node2vec", "random")
 _BASES = {"dataset": Source, "model": Network, "sampler": Sampler}
 # Keys of every dataset, which apply once it is prepared.
 _AFTERWARDS = ("features", "inductive", "node2vec_p", "node2vec_q", "virtual_edges", "virtual_node")
@@ -40,7 +39,8 @@ def _resolve(key: str, name: Any, base: type | None = None) -> Any:
         found = pkgutil.resolve_name(str(name))
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
-            f"{key}={name} cannot be imported: {error}. Name a class as module.Class, where the module "
+            f"{key}={name} cannot be imported: {error}. Name a class as module.Class, where the "
+            "module "
             "is installed or in the current folder."
         ) from error
     if base and not _is_a(found, base):
@@ -65,7 +65,8 @@ def make_source(node: dict[str, Any], trained_on: dict[str, Any] | None = None) 
         options["features"] = node["features"]
     elif node.get("features", "auto") not in ("auto", *STRUCTURAL):
         raise UserError(
-            f"dataset.features={node['features']} is for tables. This dataset takes auto, {', '.join(STRUCTURAL)}."
+            f"dataset.features={node['features']} is for tables. This dataset takes auto, "
+            f"{', '.join(STRUCTURAL)}."
         )
     return maker("dataset", options)()
 
@@ -89,8 +90,10 @@ def augmented(node: dict[str, Any], data: Dataset) -> Dataset:
     )
     if node.get("inductive") and (kind or any(virtual)):
         raise UserError(
-            f"With dataset.inductive=true, {f'{kind} features' if kind else 'virtual edges'} would show training "
-            "the validation and test nodes. Use the graph's own features and edges, or dataset.inductive=false."
+            f"With dataset.inductive=true, {f'{kind} features' if kind else 'virtual edges'} "
+            "would show training "
+            "the validation and test nodes. Use the graph's own features and edges, or "
+            "dataset.inductive=false."
         )
     if kind:
         from gnnscale.data.structural import with_structural_features

@@ -45,7 +45,10 @@ class Config:
 
 
 def parse(tree: dict[str, Any]) -> Config:
-    """Check a resolved config. Paths in it are made absolute, so that it can be run from anywhere."""
+    """Check a resolved config.
+
+    Paths in it are made absolute, so that it can be run from anywhere.
+    """
     for group in ("dataset", "model", "sampler", "hardware", "train"):
         if not isinstance(tree.get(group), dict) or (
             group != "train" and "name" not in tree[group]
@@ -62,9 +65,11 @@ def parse(tree: dict[str, Any]) -> Config:
         if name in node and not rule.accepts(node[name]):
             raise UserError(f"{key} is {node[name]!r}, but must be {rule.expected}.")
     try:
-        config = Config(
-            **tree | {"hardware": Hardware(**tree["hardware"]), "train": Train(**tree["train"])}
-        )
+        typed: dict[str, Any] = {
+            "hardware": Hardware(**tree["hardware"]),
+            "train": Train(**tree["train"]),
+        }
+        config = Config(**tree | typed)
     except TypeError as error:
         raise UserError(
             f"The config has a key too many or too few: {error}. See gnnscale --help."
@@ -99,11 +104,12 @@ def _settle_files(dataset: dict[str, Any]) -> None:
 
     if dataset["path"] is None and dataset["edges"] is None:
         raise UserError(
-            "dataset=files needs a graph. Add dataset.path=FOLDER_OR_FILE, or dataset.edges=FILE and dataset.nodes=FILE."
+            "dataset=files needs a graph. Add dataset.path=FOLDER_OR_FILE, or dataset.edges=FILE "
+            "and dataset.nodes=FILE."
         )
     features = dataset["features"]
     for key in ("path", "edges", "nodes", "features", "split"):
-        endings = {"features": (".npy", ".json"), "split": ".npz"}.get(key, "")
+        endings = {"features": (".npy", ".json"), "split": (".npz",)}.get(key, ("",))
         if dataset[key] is not None and str(dataset[key]).endswith(endings):
             dataset[key] = settled(key, dataset[key])
     if (
@@ -112,7 +118,8 @@ def _settle_files(dataset: dict[str, Any]) -> None:
         and features not in FEATURE_WORDS
     ):
         raise UserError(
-            f"dataset.features is '{features}', but must be {', '.join(FEATURE_WORDS)}, an .npy or .json file, or a list of columns such as [a,b]."
+            f"dataset.features is '{features}', but must be {', '.join(FEATURE_WORDS)}, an .npy "
+            "or .json file, or a list of columns such as [a,b]."
         )
     if dataset["split"] is not None:
         dataset["split"] = str(dataset["split"])
@@ -131,7 +138,8 @@ def _check_model(model: dict[str, Any]) -> None:
     is_shared = model["layers"] > 1 or model["name"] in ("han", "hgt")
     if "heads" in model and is_shared and model["hidden"] % model["heads"]:
         raise UserError(
-            f"model.hidden={model['hidden']} is shared among model.heads={model['heads']}, so it must be a multiple of that."
+            f"model.hidden={model['hidden']} is shared among model.heads={model['heads']}, so it "
+            "must be a multiple of that."
         )
     if model.get("per_relation") and model["aggregator"] not in ("mean", "sum"):
         raise UserError(
@@ -144,7 +152,8 @@ def _check_pair(model: dict[str, Any], sampler: dict[str, Any]) -> None:
     for fanouts in [sampler.get("fanouts"), *(sampler.get("relation_fanouts") or {}).values()]:
         if isinstance(fanouts, list) and len(fanouts) != layers and sampler["name"] != "shadow":
             raise UserError(
-                f"sampler.fanouts has {len(fanouts)} hops, but model.layers is {layers}. Give {layers} "
+                f"sampler.fanouts has {len(fanouts)} hops, but model.layers is {layers}. Give "
+                f"{layers} "
                 f"fanouts, one number for all hops, or model.layers={len(fanouts)}."
             )
     linear = model["name"] == "gcn" or (

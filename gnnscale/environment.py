@@ -11,7 +11,8 @@ from gnnscale.folders import cache_folder
 def prepare_environment() -> None:
     if sys.platform != "linux":
         raise UserError(
-            "gnnscale measures memory through Linux's /proc, so it runs only on Linux. WSL or a container will do."
+            "gnnscale measures memory through Linux's /proc, so it runs only on Linux. WSL or a "
+            "container will do."
         )
     os.environ.setdefault(
         "THP_MEM_ALLOC_ENABLE", "1"

@@ -17,7 +17,10 @@ class Relation(NamedTuple):
 
 @dataclass(frozen=True)
 class Types:
-    """The kinds of node and edge. Node type t has the ids from `starts[t]` up to `starts[t + 1]`."""
+    """The kinds of node and edge.
+
+    Node type t has the ids from `starts[t]` up to `starts[t + 1]`.
+    """
 
     names: list[str]
     starts: list[int]

@@ -45,4 +45,7 @@ def out_of_memory(config: Config) -> str:
     )
     if name == "auto":
         return f"{cause}, even with the smallest batches. Lower model.hidden, or allow more."
-    return f"{cause}. Lower {'model.hidden' if name == 'full' else 'sampler.batch_size'}, or let sampler=auto choose."
+    return (
+        f"{cause}. Lower {'model.hidden' if name == 'full' else 'sampler.batch_size'}, or let "
+        "sampler=auto choose."
+    )

@@ -1,4 +1,4 @@
-"""Give each rank of a run a fresh process, so that no peak, crash or kill carries over to the next."""
+"""A fresh process for each rank, so that no peak, crash or kill carries over to the next run."""
 
 import multiprocessing
 import os
@@ -104,7 +104,10 @@ class _Process:
 
 
 def _supervise(processes: list[_Process]) -> None:
-    """Until every process has an outcome. Once one fails or the user interrupts, the rest are stopped."""
+    """Until every process has an outcome.
+
+    Once one fails or the user interrupts, the rest are stopped.
+    """
     asked: list[int] = []
     usual = {
         number: signal.signal(number, lambda number, _: asked.append(number))

@@ -1,4 +1,4 @@
-"""Between the command line and Hydra: paths that it would misparse, and errors that it would bury."""
+"""Between the command line and Hydra: paths it would misparse, and errors it would bury."""
 
 import difflib
 import os
@@ -41,6 +41,7 @@ TEXT_KEYS = {
         "url",
     )
 }
+PATH_KEYS = ("dataset.path", "dataset.root")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 # Here and not in config.yaml, so that they hold when a run's own config.yaml is the config.
 HYDRA_DEFAULTS = {
@@ -68,7 +69,9 @@ def is_sweep(arguments: list[str]) -> bool:
 
 
 def for_hydra(arguments: list[str]) -> list[str]:
-    """Flags first, as Hydra needs them; then our defaults and the overrides, of which the last wins."""
+    """Flags first, as Hydra needs them; then our defaults and the overrides, of which the last
+    wins.
+    """
     overrides = [word for word in arguments if re.match(r"~|[+\w][\w./@+]*=", word)]
     flags = [word for word in arguments if word not in overrides]
     defaults = HYDRA_DEFAULTS | dict.fromkeys(FOLDER_KEYS, new_directory())
@@ -85,6 +88,8 @@ def _quoted(override: str, sweeping: bool = False) -> str:
         re.fullmatch(r"'.*'|\".*\"|\[.*\]|\{.*\}|[\d_,]*|null|true|false|range\(.*\)", value)
         and not is_folder
     )
+    if key.lstrip("+") in PATH_KEYS and value[:1].isdigit():  # a name such as 2024_01
+        is_literal = False
     if not (is_folder or key.lstrip("+") in TEXT_KEYS) or is_literal or value[:1] in ("'", '"'):
         return override
     several = sweeping and not is_folder and not os.path.exists(value)  # noqa: PTH110 (never raises)
@@ -121,7 +126,8 @@ def apply(tree: dict[str, Any], changes: list[str], allowed: tuple[str, ...]) ->
         group, _, name = change.key_or_group.partition(".")
         if not change.key_or_group.startswith(allowed) or name not in tree.get(group, ()):
             raise UserError(
-                f"{change.key_or_group} cannot be changed here. These can, where the run has them: {', '.join(allowed)}."
+                f"{change.key_or_group} cannot be changed here. These can, where the run has "
+                f"them: {', '.join(allowed)}."
             )
         tree[group][name] = value
 
@@ -140,10 +146,16 @@ def _explain(error: Exception) -> str:
     if found := re.search(r"Could not find '([\w/]+)/(.*)'", text):
         group, name = found.groups()
         if group == "hydra/launcher":
-            return f"The launcher {name} is not installed: pip install hydra-{name.partition('_')[0]}-launcher."
+            return (
+                f"The launcher {name} is not installed: pip install "
+                f"hydra-{name.partition('_')[0]}-launcher."
+            )
         if group in GROUPS:
             known = choices(group)
-            return f"There is no {group}={name}.{_suggestion(name, known)} Choose from: {', '.join(known)}."
+            return (
+                f"There is no {group}={name}.{_suggestion(name, known)} Choose from: "
+                f"{', '.join(known)}."
+            )
     if found := re.search(r"Could not override '(.*)'\.", text):
         key, known = found[1], _keys_beside(error)
         listed = (
@@ -159,7 +171,10 @@ def _explain(error: Exception) -> str:
     if found := re.search(r"Missing mandatory value.*full_key: (\S+)", text, re.DOTALL):
         return f"{found[1]} needs a value. Add {found[1]}=..."
     reason = text.splitlines()[0].rstrip(".")
-    return f"The command line cannot be understood: {reason}. Write settings as key=value; see gnnscale --help."
+    return (
+        f"The command line cannot be understood: {reason}. Write settings as key=value; see "
+        "gnnscale --help."
+    )
 
 
 def _keys_beside(error: Exception) -> list[str]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.assemble import augmented, make_source, maker
+from gnnscale.assemble import augmented, make_source, maker, structural_kind
 from gnnscale.config import Config
 from gnnscale.data import store
 from gnnscale.data.ids import read_ids
@@ -50,7 +50,7 @@ def predict(
         raise UserError(f"--output {output} is one of the graph's own files. Choose another name.")
     data = store.load(source)
     describe(config.dataset["name"], data)
-    check_transfer(data, record)
+    check_transfer(data, structural_kind(config.dataset, data), record)
     data = augmented(config.dataset | {"inductive": False}, data)
     data = replace(
         data,
@@ -66,14 +66,15 @@ def predict(
         network.load_state_dict(checkpoint.load(folder.best))
     except (RuntimeError, TypeError) as error:
         raise UserError(
-            f"{folder.best} does not fit the model in {folder.config}. Restore both as the run wrote them."
+            f"{folder.best} does not fit the model in {folder.config}. Restore both as the run "
+            "wrote them."
         ) from error
     view = network.to(device).view(data)
     placement = Placement.choose(device, hardware.placement, [view])
-    view, kind = placement.hold(view), maker("sampler", config.sampler)
-    sampler = (
-        kind(view, network.depth) if kind.func.evaluates_itself and network.uses_edges else None
-    )  # type: ignore[attr-defined]
+    view, sampler = placement.hold(view), None
+    make_sampler: Any = maker("sampler", config.sampler)
+    if make_sampler.func.evaluates_itself and network.uses_edges:
+        sampler = make_sampler(view, network.depth)
     inference = Inference(network, view, placement, sampler)
 
     ids, first = read_ids(data), data.about["subjects"][0]
@@ -104,7 +105,8 @@ def _prediction_columns(data: Dataset, outputs: Tensor) -> dict[str, Any]:
     values, names = task_of(data).values(outputs), pa.array(data.classes)
     if not values.isfinite().all():
         raise UserError(
-            "The model's outputs are not finite. The graph's features are far outside those it was trained on; check their units."
+            "The model's outputs are not finite. The graph's features are far outside those it "
+            "was trained on; check their units."
         )
     if data.task == "regression":
         return {"prediction": values[:, 0].numpy()}

@@ -18,7 +18,7 @@ FORMAT = 1
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft that takes the file's place in one step, so that a crash leaves the old or the new."""
+    """A draft that takes the file's place in one step, so a crash leaves the old or the new."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         yield draft
@@ -88,7 +88,8 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():
             raise UserError(
-                f"{self.path} is not a run directory: it has no config.yaml. Give the path that a run printed."
+                f"{self.path} is not a run directory: it has no config.yaml. Give the path that a "
+                "run printed."
             )
         tree = _read(
             self.config,

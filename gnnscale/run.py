@@ -98,7 +98,8 @@ class Run:
         describe(node["name"], stored)
         if not stored.classes:
             raise UserError(
-                "The graph has no labels to learn. Name their column with dataset.label, or add 'y' to the arrays."
+                "The graph has no labels to learn. Name their column with dataset.label, or add "
+                "'y' to the arrays."
             )
         data, kind = augmented(node, stored), structural_kind(node, stored)
         self.found["graph"] = sizes(data)
@@ -106,7 +107,8 @@ class Run:
             before = self.folder.read_dataset() if self.folder.state.exists() else None
             if before and before["about"]["content"] != data.about["content"]:
                 raise UserError(
-                    "The dataset has changed since this run began. Put its files back as they were, or start a new run."
+                    "The dataset has changed since this run began. Put its files back as they "
+                    "were, or start a new run."
                 )
             record = {"about": data.about, "features": data.features.shape[1], "structural": kind}
             if kind:
@@ -181,7 +183,8 @@ class Run:
         if sampler.is_bounded and at_device and not network.copies_edges and self.ranks.count == 1:
             return True
         say(
-            "Not replayed: that needs sampler=neighbor or full on a plain graph, a built-in layer, the graph on the GPU and one process"
+            "Not replayed: that needs sampler=neighbor or full on a plain graph, a built-in "
+            "layer, the graph on the GPU and one process"
         )
         return False
 

@@ -1,4 +1,4 @@
-"""Take padded steps on tensors that have no data, and compile each kernel that they launch for an H100.
+"""Take padded steps on tensors without data, and compile each kernel they launch for an H100.
 
 Reading a size back from such a tensor raises, as it would while a CUDA graph is recorded.
 """

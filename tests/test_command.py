@@ -135,7 +135,10 @@ def test_bad_input_gets_one_message(cli, arguments, message):
 
 
 def test_help_lists_the_choices_without_loading_torch():
-    script = "import sys, gnnscale.cli; sys.argv[1:] = ['--help']; gnnscale.cli.main(); assert 'torch' not in sys.modules"
+    script = (
+        "import sys, gnnscale.cli; sys.argv[1:] = ['--help']; gnnscale.cli.main(); assert 'torch' "
+        "not in sys.modules"
+    )
     shown = subprocess.run(
         [sys.executable, "-c", script], check=True, capture_output=True, text=True
     ).stdout

@@ -130,6 +130,16 @@ def test_linear_on_rows_that_are_mostly_zeros(rows, inputs, outputs):
     assert_same_function(ops.linear(table, weight), table @ weight[0], [weight])
 
 
+@given(st.integers(1, 300), widths, widths, st.booleans())
+def test_weight_gradients_through_heavy_dropout(rows, inputs, outputs, table_grad):
+    table, weight = randn(rows, inputs, grad=table_grad), randn(1, inputs, outputs)
+    activation = ops.Activation(True, 0.8, ops.Key.of(2))
+    theirs = activated(table @ weight[0], activation)
+    assert_same_function(
+        ops.linear(table, weight, None, activation), theirs, [weight, *[table] * table_grad]
+    )
+
+
 @pytest.mark.skipif(not ops.HAS_BF16, reason="this CPU has no bfloat16")
 @given(st.integers(1, 300), st.integers(1, 3), widths, widths)
 def test_bf16_rounds_the_operands_and_not_the_sums(rows, groups, inputs, outputs):

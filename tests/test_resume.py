@@ -83,11 +83,22 @@ def test_a_full_disk_loses_nothing(cli):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     assert "disk space" in full.stderr
+    assert cli.result("run")["status"] == "failed"
     assert (cli.folder / "run" / "state.pt").read_bytes() == state
     assert cli("resume", "run").returncode == 0
     cli.train(*LONG, "train.epochs=6", "train.tensorboard=true", name="straight")
     assert_same_run(cli.folder / "run", cli.folder / "straight")
     assert any((cli.folder / "straight" / "tensorboard").glob("events.*"))
+
+
+def test_an_extended_run_that_is_killed_does_not_pass_for_finished(cli):
+    cli.train(*LONG, "train.epochs=1")
+    process = cli.start("resume", "run", "train.epochs=9999")
+    wait_for(lambda: (cli.folder / "run" / "metrics.jsonl").read_text().count("\n") > 1)
+    stop(process, signal.SIGKILL)
+    assert not (cli.folder / "run" / "result.json").exists()
+    assert cli("resume", "run", "train.max_steps=1").returncode == 0
+    assert cli.result("run")["epochs"] < 999
 
 
 def test_a_checkpoint_or_config_cannot_run_code(cli):

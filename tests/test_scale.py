@@ -145,3 +145,11 @@ def test_edges_past_two_to_the_31(tmp_path):
 )
 def test_sizes(text, size):
     assert memory.parse_size(text) == size
+
+
+def test_histories_that_together_do_not_fit_go_to_a_file(monkeypatch):
+    monkeypatch.setattr("gnnscale.engine.placement.SMALL_BYTES", 1)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 10 * 4 * 60 * 8)  # room for ten tables
+    learner = learner_for(dataset_on(random_graph()), "sampler=gas", "model.layers=16")
+    learner.start_epoch()
+    assert not any(table.untyped_storage().resizable() for table in learner.history.tables)

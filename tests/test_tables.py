@@ -183,6 +183,9 @@ def test_identifiers_labels_and_splits_never_become_features(tmp_path):
             "classes",
             ["Paris, France", "Paris, Texas"],
         ),
+        (lambda i: ["R&amp;D", "Sales"][i % 2], "classes", ["R&amp;D", "Sales"]),
+        (lambda i: ['"[1, 0, 0]"', '"[0, 0, 1]"'][i % 2], "classes", ["0", "2"]),
+        (lambda i: ['"[1, 1, 0]"', '"[0, 0, 1]"'][i % 2], "multilabel", ["0", "1", "2"]),
         (lambda i: i / 8, "regression", ["label"]),
         (lambda i: 1000 + 13 * i, "regression", ["label"]),
     ],
@@ -227,6 +230,8 @@ def test_nodes_that_only_edges_name_stay_unlabelled(tmp_path):
             ),
             "dataset.decimal",
         ),
+        ({"nodes": NODES.replace("cat,val", 'cat,"val')}, "never closed"),
+        ({"edges": EDGES + "7,3000000000.0,1\n"}, "where the node table has '3000000000'"),
         ({"ignore": ["colour"]}, "no column 'colour'"),
     ],
 )
@@ -410,3 +415,56 @@ def test_structural_features_beat_random_ones(cli, public_data):
         "dataset=files", path, "model=mlp", "dataset.features=random,fastrp,node2vec"
     )
     assert all(result["test"] > random["test"] + 0.3 for result in others)
+
+
+def test_a_data_frames_index_is_not_the_id(tmp_path):
+    nodes = ",user,label\n" + "".join(f"{i},{i + 1},{i % 2}\n" for i in range(30))
+    data = read(tmp_path, nodes, "".join(f"{i},{i + 1}\n" for i in range(1, 30)))
+    assert read_ids(data).to_pylist() == [str(i + 1) for i in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("edges", "rows"),
+    [
+        ("cat,dog\ndog,bone\ndog,tail\nend,cat\n", 4),
+        ("#ai bob\n# a comment\nbob #ml\n", 2),
+        ("a,b\n# added Monday, by Ann\nb,c\n", 2),
+    ],
+)
+def test_no_edge_is_lost_or_made_up_without_a_header(tmp_path, edges, rows):
+    assert read(tmp_path, None, edges).graph.edges == 2 * rows
+
+
+@pytest.mark.parametrize(
+    ("cell", "width", "kind"),
+    [
+        (lambda i: ["NO", "NO", "SE"][i % 3], 2, "category"),
+        (lambda i: f"1 {i % 3} 3 1", 4, "number"),
+        (lambda i: f"{1 + i % 3} 000", 1, "number"),
+        (lambda i: ["Yes", "no"][i % 2], 1, "number"),
+    ],
+)
+def test_a_columns_kind(tmp_path, cell, width, kind):
+    data = read(
+        tmp_path, *many_rows(x=cell, y=lambda i: i / 7, category=lambda i: i % 2), features=["x"]
+    )
+    assert (
+        data.features.shape[1],
+        data.about["encoding"]["columns"]["node"][0]["kind"],
+        data.task,
+    ) == (width, kind, "classes")
+
+
+def test_three_decimals_after_a_comma_are_not_thousands(tmp_path):
+    nodes = "id;label\n" + "".join(f"n{i};{1 + i},125\n" for i in range(30))
+    assert read(tmp_path, nodes, "n0;n1\n").labels[:2].tolist() == [1.125, 2.125]
+
+
+def test_a_file_of_labels_is_not_taken_for_features(tmp_path):
+    np.save(tmp_path / "labels.npy", np.eye(6))
+    assert_is_the_sample(read(tmp_path))
+
+
+def test_json_vectors_of_counts(tmp_path):
+    (tmp_path / "counts.json").write_text(json.dumps({f"n{i}": [0, 0, 7, i] for i in range(60)}))
+    assert read(tmp_path, *many_rows(label=lambda i: i % 2)).features[2].tolist() == [0, 0, 7, 2]

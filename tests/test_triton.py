@@ -81,6 +81,8 @@ def test_layers_meet_the_dense_oracles(block):
 )
 def test_sampling_meets_the_dense_oracles(graph):
     run(test_edges.test_sample_edges_draws_distinct_real_edges, graph, 5)
+    with triton_backend():
+        assert not ops.sample_edges(graph, some_nodes(graph, 3), 0, ops.Key.of(0)).indptr.any()
     run(test_edges.test_thin_edges_shares_one_draw_for_each_source, graph, 3)
     run(test_edges.test_edges_between, graph, 20)
     run(test_edges.test_induce_scopes, graph, [1, 9, 4])

@@ -1,5 +1,7 @@
 """Typed graphs: HAN and HGT against PyG's layers, and sampling by relation."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch_geometric as pyg
@@ -101,6 +103,16 @@ def test_hgt_is_pygs(data):
         )
         theirs = torch.cat([theirs[name] for name in types.names])[block.own]
         assert_same_function(layer(block, h, ops.IDENTITY), theirs, [h, *layer.parameters()])
+
+
+def test_hgt_on_a_block_with_no_messages(data):
+    types = replace(data.graph.types, relations=data.graph.types.relations[:1])  # items send none
+    nodes, h = torch.arange(2).int(), torch.randn(2, 8, requires_grad=True)
+    edges = ops.Edges(torch.zeros(3).long(), nodes[:0], None, None, nodes[:0].byte(), types)
+    nn.HGT(8, 8, False, types)(
+        ops.block_of(edges, nodes, torch.zeros(2)), h, ops.IDENTITY
+    ).sum().backward()
+    assert_close(h.grad, torch.full((2, 8), 1 - torch.ones(()).sigmoid()))
 
 
 def test_han_is_pygs(data):

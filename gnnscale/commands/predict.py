@@ -72,7 +72,8 @@ def main(arguments: list[str]) -> None:
     record = folder.read_dataset()
     if record is None or not folder.best.exists():
         raise UserError(
-            f"{folder.path} has no trained weights yet. Let it finish an epoch: gnnscale resume {folder.path}"
+            f"{folder.path} has no trained weights yet. Let it finish an epoch: gnnscale resume "
+            f"{folder.path}"
         )
     prepare_environment()
     sys.path.append(str(Path.cwd()))
@@ -89,7 +90,8 @@ def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:
     if keys & {"dataset.path", "dataset.edges"} and "path" not in dataset:
         if dataset.get("normalize"):
             raise UserError(
-                f"The run scaled {dataset['name']}'s features, which other files would not be. Train with dataset.normalize=false."
+                f"The run scaled {dataset['name']}'s features, which other files would not be. "
+                "Train with dataset.normalize=false."
             )
         blank = overrides.composed(["dataset=files"])["dataset"]
         tree["dataset"] = dataset = blank | {
@@ -112,7 +114,9 @@ def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:
 
 
 def _alike_in(folder: Path, setting: Any) -> Any:
-    """The setting with its files replaced by those of the same names in the folder, or None if one is missing."""
+    """The setting with its files replaced by those of the same names in the folder, or None if one
+    is missing.
+    """
     if isinstance(setting, dict):
         files = {name: _alike_in(folder, file) for name, file in setting.items()}
         return files if all(files.values()) else None

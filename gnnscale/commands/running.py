@@ -28,7 +28,8 @@ def start(tree: dict[str, Any], folder: RunFolder, one_of_many: bool = False) ->
     with folder.claimed():
         if folder.state.exists():
             raise UserError(
-                f"{folder.path} already holds a run. Choose another directory, or go on with gnnscale resume."
+                f"{folder.path} already holds a run. Choose another directory, or go on with "
+                "gnnscale resume."
             )
         if folder.config.exists():
             folder.read_config()  # a file of that name that is not a run's is not ours to replace
@@ -50,6 +51,7 @@ def resume(folder: RunFolder, changes: list[str], one_of_many: bool = False) -> 
     config = parse(tree)
     with nullcontext() if outside_rank() else folder.claimed():
         if not outside_rank():
+            folder.result.unlink(missing_ok=True)  # it would outlive the weights that it describes
             folder.write_config(tree)
         return _run(config, folder, one_of_many)
 
@@ -80,7 +82,8 @@ def _summarise(result: dict[str, Any], folder: RunFolder) -> None:
         f"{name} {value:.4f}" for name, value in result["test_scores"].items() if value is not None
     )
     console.print(
-        f"test {scores} (val {result['val']:.4f}, at epoch {result['best_epoch']} of {result['epochs']})",
+        f"test {scores} (val {result['val']:.4f}, at epoch {result['best_epoch']} of "
+        f"{result['epochs']})",
         style="bold green",
     )
     for path, weight in result.get("metapath_weights", {}).items():

@@ -27,7 +27,8 @@ class Sweep(Callback):
             return
         if any(self.folder.glob("*/state.pt")):
             sys.exit(
-                f"error: {self.folder} already holds runs. Choose another directory, or go on with gnnscale resume."
+                f"error: {self.folder} already holds runs. Choose another directory, or go on "
+                "with gnnscale resume."
             )
         self.folder.mkdir(parents=True, exist_ok=True)
         command = {

@@ -42,7 +42,8 @@ def check_edges(
         ):
             at = int(usable.argmin())
             raise UserError(
-                f"{origin}: edge {before + at + 1} has the weight {chunk.weights[at]}. Weights must be finite numbers, 0 or more."
+                f"{origin}: edge {before + at + 1} has the weight {chunk.weights[at]}. Weights "
+                "must be finite numbers, 0 or more."
             )
         before += len(chunk.sources)
         yield chunk
@@ -61,7 +62,8 @@ def write_adjacency(
     """
     if nodes * relations > MOST_ROWS or relations > MOST_RELATIONS:
         raise UserError(
-            f"A graph may have at most {MOST_RELATIONS} relations, and {MOST_ROWS:,} nodes times relations."
+            f"A graph may have at most {MOST_RELATIONS} relations, and {MOST_ROWS:,} nodes times "
+            "relations."
         )
     sizes, starts, given = np.zeros(nodes * relations, np.int64), [0], 0
     keys, weights = Spool(np.int64), Spool(np.float32)
@@ -145,7 +147,10 @@ def _sorted(keys: np.ndarray, weights: np.ndarray | None) -> Sorted:
 
 
 def _merged(keys: Spool, weights: Spool, starts: list[int], bounds: np.ndarray) -> Iterator[Sorted]:
-    """The distinct edges of each range of rows, from all the sorted runs. Repeats take their mean weight."""
+    """The distinct edges of each range of rows, from all the sorted runs.
+
+    Repeats take their mean weight.
+    """
     every_key, every_weight = keys.array(), weights.array()
     places = [
         start + every_key[start:end].searchsorted(bounds << 32) for start, end in pairwise(starts)

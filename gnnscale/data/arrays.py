@@ -33,7 +33,8 @@ def read_arrays(origin: str, arrays: Arrays, task: str, with_labels: bool = True
         counted = first_of(arrays, LABELS)
         if counted is None and "num_nodes" not in arrays:
             raise UserError(
-                f"{origin} has neither features ('x'), labels ('y') nor 'num_nodes' to count its nodes by. Add one."
+                f"{origin} has neither features ('x'), labels ('y') nor 'num_nodes' to count its "
+                "nodes by. Add one."
             )
         nodes = int(arrays["num_nodes"]) if counted is None else len(counted)
     return RawGraph(
@@ -59,7 +60,8 @@ def read_edges(origin: str, arrays: Arrays) -> Iterator[EdgeChunk]:
     sources, destinations = _whole(origin, "the edges", edges if len(edges) == 2 else edges.T)
     if weights is not None and weights.shape != sources.shape:
         raise UserError(
-            f"{origin}: edge_weight has shape {weights.shape}, but there are {len(sources):,} edges. Give one for each."
+            f"{origin}: edge_weight has shape {weights.shape}, but there are {len(sources):,} "
+            "edges. Give one for each."
         )
     return edge_chunks(sources, destinations, weights)
 
@@ -76,7 +78,7 @@ def read_features(origin: str, arrays: Arrays) -> tuple[int, int, Iterable[np.nd
             f"{origin}: the features have shape {x.shape}, but need a row for each node."
         )
     x = x.reshape(len(x), -1) if x.ndim == 1 else x
-    return *x.shape, row_chunks(x)
+    return len(x), x.shape[1], row_chunks(x)
 
 
 def read_labels(origin: str, arrays: Arrays, task: str) -> Labels | None:
@@ -99,7 +101,8 @@ def read_split(origin: str, arrays: Arrays, nodes: int) -> Split | None:
         elif (mask := listed if mask is None else mask) is not None:
             if nodes not in mask.shape:
                 raise UserError(
-                    f"{origin}: the {part} mask has shape {mask.shape}, but there are {nodes:,} nodes."
+                    f"{origin}: the {part} mask has shape {mask.shape}, but there are {nodes:,} "
+                    "nodes."
                 )
             found[part] = np.flatnonzero(
                 (mask if len(mask) == nodes else mask.T).reshape(nodes, -1)[:, 0]
@@ -112,7 +115,8 @@ def complete_split(origin: str, found: dict[str, np.ndarray]) -> Split:
     for part in ("train", "test"):
         if part not in found:
             raise UserError(
-                f"{origin}: the split has no {part} part. Add one, or remove the split to have one drawn."
+                f"{origin}: the split has no {part} part. Add one, or remove the split to have "
+                "one drawn."
             )
     if "val" in found:
         return Split(**found)

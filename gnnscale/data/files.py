@@ -7,7 +7,22 @@ from gnnscale.data import layouts
 from gnnscale.data.arrays import first_of, read_arrays
 from gnnscale.data.finding import GraphFiles, find_files
 from gnnscale.data.reading import Npz
-from gnnscale.data.source import RawGraph, Source
+from gnnscale.data.source import STRUCTURAL, RawGraph, Source
+from gnnscale.errors import UserError
+
+TABLE_KEYS = (
+    "nodes",
+    "split",
+    "features",
+    "id",
+    "source",
+    "target",
+    "weight",
+    "numeric",
+    "categorical",
+    "ignore",
+    "decimal",
+)
 
 
 @dataclass
@@ -43,7 +58,23 @@ class Files(Source):
             from gnnscale.data.tables.graph import read_tables
 
             return read_tables(self, found)
-        return replace(self._read_layout(found.layout, found.whole), directed=self.directed)
+        unused = [
+            key
+            for key in TABLE_KEYS
+            if getattr(self, key) not in (None, [], False, "auto", *STRUCTURAL)
+        ]
+        unused += ["label"] * (self.label is not None and found.layout != "torch")
+        if unused and not self.trained_on:
+            raise UserError(
+                f"dataset.{unused[0]} is for tables, and {self.path} holds arrays. Remove it."
+            )
+        raw = self._read_layout(found.layout, found.whole)
+        edges = (
+            (chunk._replace(weights=None) for chunk in raw.edges)
+            if self.weight is False
+            else raw.edges
+        )
+        return replace(raw, edges=edges, directed=self.directed)
 
     def _read_layout(self, layout: str, paths: list[Path]) -> RawGraph:
         if layout == "ogb":
@@ -54,7 +85,12 @@ class Files(Source):
             from gnnscale.data import pyg
 
             return pyg.read_object(
-                str(paths[0]), pyg.load_file(paths[0]), self.task, self.directed, self.label
+                str(paths[0]),
+                pyg.load_file(paths[0]),
+                self.task,
+                self.directed,
+                self.label,
+                self.trained_on,
             )
         npz = Npz(paths[0])
         raw = read_arrays(str(paths[0]), npz, self.task, with_labels=not self.trained_on)

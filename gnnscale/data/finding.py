@@ -13,6 +13,9 @@ _TABLE = re.compile(
 )
 _EDGE_WORDS = re.compile(r"edge|link|cites|relation|connection")
 _NODE_WORDS = re.compile(r"node|vert(ex|ices)|content|label|target|feature|attribute")
+_NOT_FEATURES = re.compile(
+    r"label|target|class|mask|split|pred|meta|config|info|result|role|edge|idx|(\b|_)(y|ids?)(\b|_)"
+)
 
 
 @dataclass
@@ -65,7 +68,8 @@ def find_files(
         and not (isinstance(nodes, dict) and isinstance(edges, dict))
     ):
         raise UserError(
-            "For a typed graph, name both: dataset.nodes={TYPE:FILE,...} and dataset.edges={SOURCE__NAME__TARGET:FILE,...}."
+            "For a typed graph, name both: dataset.nodes={TYPE:FILE,...} and "
+            "dataset.edges={SOURCE__NAME__TARGET:FILE,...}."
         )
     return found
 
@@ -89,7 +93,8 @@ def _all_there(folder: Path, names: list[str], kind: str) -> list[Path]:
     for name in names:
         if not (folder / name).exists():
             raise UserError(
-                f"{folder} looks like an {kind} folder, but lacks {name}. It must hold one graph with node labels."
+                f"{folder} looks like an {kind} folder, but lacks {name}. It must hold one graph "
+                "with node labels."
             )
     return [folder / name for name in names]
 
@@ -145,16 +150,15 @@ def _look_in(folder: Path, found: GraphFiles, wants_features: bool) -> None:
     if nodes and not found.nodes and PLAIN in found.edges:
         found.nodes = {PLAIN[0]: _only(folder, nodes, "node")}
     matrices = [
-        *folder.glob("*.npy"),
-        *(
-            path
-            for path in folder.glob("*.json")
-            if not re.search("meta|config|info|result", path.name)
-        ),
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix in (".npy", ".json") and not _NOT_FEATURES.search(path.stem.lower())
     ]
     if wants_features and len(matrices) > 1:
         raise UserError(
-            f"{folder} has several files that may hold features ({', '.join(p.name for p in matrices)}). Name one with dataset.features=FILE, or say dataset.features=columns."
+            f"{folder} has several files that may hold features "
+            f"({', '.join(p.name for p in matrices)}). Name one with dataset.features=FILE, or "
+            "say dataset.features=columns."
         )
     found.features = matrices[0] if wants_features and matrices else None
 
@@ -167,6 +171,7 @@ def _only(folder: Path, candidates: list[Path], kind: str) -> Path:
             else "there is none"
         )
         raise UserError(
-            f"Which file in {folder} is the {kind} table? By the names, {listed}. Name it with dataset.{kind}s=FILE."
+            f"Which file in {folder} is the {kind} table? By the names, {listed}. Name it with "
+            f"dataset.{kind}s=FILE."
         )
     return candidates[0]

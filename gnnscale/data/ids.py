@@ -71,7 +71,7 @@ def write_ids(folder: Path, ids: Any) -> None:
 
 
 def read_ids(data: Dataset) -> pa.ChunkedArray:
-    """The id of each node that can be predicted: its number within its type, if the user gave none."""
+    """The id of each node that can be predicted: its number, if the user gave none."""
     assert data.store is not None
     if (data.store / "ids.arrow").exists():
         return pa.ipc.open_file(pa.memory_map(str(data.store / "ids.arrow"))).read_all()["id"]

@@ -38,17 +38,19 @@ class Labels:
     def of_quantity(cls, origin: str, values: np.ndarray, name: str = "value") -> "Labels":
         if np.isinf(values).any():
             raise UserError(
-                f"{origin}: the label of node {np.isinf(values).argmax()} is infinite. Correct it, or leave it empty."
+                f"{origin}: the label of node {np.isinf(values).argmax()} is infinite. Correct "
+                "it, or leave it empty."
             )
         return cls("regression", values.astype(np.float64), ~np.isnan(values), [name])
 
     @classmethod
     def of_flags(cls, origin: str, flags: np.ndarray, names: list[str]) -> "Labels":
         """A column of 0 and 1 for each label. A node with NaN or -1 in any is unlabelled."""
-        known = (flags >= 0).all(1)
+        known = np.asarray((flags >= 0).all(1))
         if not np.isin(flags[known], (0, 1)).all():
             raise UserError(
-                f"{origin}: with several label columns, each must hold only 0 and 1. Choose one, or recode them."
+                f"{origin}: with several label columns, each must hold only 0 and 1. Choose one, "
+                "or recode them."
             )
         return cls("multilabel", (flags > 0).astype(np.uint8), known, names)
 
@@ -59,11 +61,15 @@ class Labels:
         """As graph libraries write labels: negative class numbers and NaN are unknown."""
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.dtype.kind in "US" and y.ndim == 1:
-            found, numbers = np.unique(y, return_inverse=True)
-            return cls.of_classes(origin, numbers, found.astype(str).tolist())
+            y = y.astype(str)
+            found = np.unique(y[y != ""])
+            return cls.of_classes(
+                origin, np.where(y == "", -1, found.searchsorted(y)), found.tolist()
+            )
         if y.dtype.kind not in "biuf" or y.ndim not in (1, 2):
             raise UserError(
-                f"{origin}: labels must be a vector or matrix of numbers, not {y.dtype} of shape {y.shape}."
+                f"{origin}: labels must be a vector or matrix of numbers, not {y.dtype} of shape "
+                f"{y.shape}."
             )
         if y.ndim == 2:
             flags = cls.of_flags(origin, y, names or [str(column) for column in range(y.shape[1])])
@@ -82,7 +88,10 @@ class Labels:
         )
 
     def settle(self, origin: str, split: Split | None, seed: int) -> Split:
-        """The split's labelled nodes, ascending. No part may be empty or share a node with another."""
+        """The split's labelled nodes, ascending.
+
+        No part may be empty or share a node with another.
+        """
         if split is None:
             strata = self.values if self.task == "classes" else np.where(self.known, 0, -1)
             split = draw_split(strata, seed)
@@ -91,17 +100,20 @@ class Labels:
             outside = nodes[(nodes < 0) | (nodes >= len(owner))]
             if len(outside):
                 raise UserError(
-                    f"{origin}: the {name} split names node {outside[0]}, but the nodes are numbered 0 to {len(owner) - 1}. Correct the split."
+                    f"{origin}: the {name} split names node {outside[0]}, but the nodes are "
+                    f"numbered 0 to {len(owner) - 1}. Correct the split."
                 )
             shared = nodes[owner[nodes] >= 0]
             if len(shared):
                 other = split._fields[owner[shared[0]]]
                 raise UserError(
-                    f"{origin}: node {shared[0]} is in both the {other} and {name} splits, which would leak labels. Keep each node in one."
+                    f"{origin}: node {shared[0]} is in both the {other} and {name} splits, which "
+                    "would leak labels. Keep each node in one."
                 )
             if not self.known[nodes].any():
                 raise UserError(
-                    f"{origin}: the {name} split has no labelled node. Label more nodes, or give it at least one."
+                    f"{origin}: the {name} split has no labelled node. Label more nodes, or give "
+                    "it at least one."
                 )
             owner[nodes] = number
         return Split(

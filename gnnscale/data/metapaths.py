@@ -22,12 +22,14 @@ MetaPath = list[list[int]]
 
 def parse(types: Types, text: str) -> MetaPath:
     """`movie-actor-movie`, where a relation's name may stand between two types to single it out."""
-    words, path, here, named = str(text).split("-"), [], types.labelled, None
+    words, here, named = str(text).split("-"), types.labelled, None
+    path: MetaPath = []
     labelled = types.names[types.labelled]
     for word in words:
         if word not in types.names and word not in [relation.name for relation in types.relations]:
             raise UserError(
-                f"The meta-path {text} names '{word}', which is not a type. The types are {', '.join(types.names)}."
+                f"The meta-path {text} names '{word}', which is not a type. The types are "
+                f"{', '.join(types.names)}."
             )
     if len(words) < 2 or words[0] != labelled or words[-1] != labelled:
         raise UserError(
@@ -47,8 +49,10 @@ def parse(types: Types, text: str) -> MetaPath:
         ]
         if not hop:
             raise UserError(
-                f"The meta-path {text} does not chain: no {named or 'relation'} leads from {word} to "
-                f"{types.names[here]}. The relations are {', '.join(map(types.title, types.relations))}."
+                f"The meta-path {text} does not chain: no {named or 'relation'} leads from {word} "
+                "to "
+                f"{types.names[here]}. The relations are "
+                f"{', '.join(map(types.title, types.relations))}."
             )
         path, here, named = [*path, hop], there, None
     return path
@@ -71,7 +75,10 @@ def short_paths(types: Types) -> list[str]:
 
 
 def metapath_graph(data: Dataset, names: list[str], most: int) -> Dataset:
-    """Node ids stay as they are. A node keeps at most `most` neighbours a path, so the size is linear."""
+    """Node ids stay as they are.
+
+    A node keeps at most `most` neighbours a path, so the size is linear.
+    """
     types = data.graph.types
     assert types is not None
     paths, home = [parse(types, name) for name in names], types.labelled
@@ -95,7 +102,9 @@ def metapath_graph(data: Dataset, names: list[str], most: int) -> Dataset:
 
 
 def _step(graph: Graph, pairs: Tensor, relations: list[int], most: int, key: ops.Key) -> Tensor:
-    """Follow every edge, or for an origin with more than `most`, one from each of `most` even shares."""
+    """Follow every edge, or for an origin with more than `most`, one from each of `most` even
+    shares.
+    """
     assert graph.slots is not None and graph.types is not None
     slots = (
         (pairs & 0xFFFFFFFF).unsqueeze(1) * len(graph.types.relations) + torch.tensor(relations)

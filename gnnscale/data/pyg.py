@@ -34,7 +34,9 @@ _CONTAINERS = [
 
 @dataclass
 class PyG(Source):
-    """A PyG dataset of one graph, a `Data` object, or a function of no arguments that returns either."""
+    """A PyG dataset of one graph, a `Data` object, or a function of no arguments that returns
+    either.
+    """
 
     target: str
     arguments: dict[str, Any]
@@ -60,7 +62,8 @@ class PyG(Source):
         arguments = {key: value for key, value in options.items() if value not in (None, [])}
         if arguments and not is_dataset:
             raise UserError(
-                f"dataset._target_={target} is not a PyG dataset class, so it takes no keys. Remove dataset.{next(iter(arguments))}."
+                f"dataset._target_={target} is not a PyG dataset class, so it takes no keys. "
+                f"Remove dataset.{next(iter(arguments))}."
             )
         return cls(target, arguments, made, **own)
 
@@ -76,11 +79,13 @@ class PyG(Source):
             count, first = len(graphs), graphs[0]
         except Exception as error:
             raise UserError(
-                f"dataset._target_={self.target} gave no graph: {error}. Give its arguments as +dataset.NAME=VALUE."
+                f"dataset._target_={self.target} gave no graph: {error}. Give its arguments as "
+                "+dataset.NAME=VALUE."
             ) from error
         if count != 1:
             raise UserError(
-                f"dataset._target_={self.target} holds {count:,} graphs, but gnnscale trains on the nodes of one."
+                f"dataset._target_={self.target} holds {count:,} graphs, but gnnscale trains on "
+                "the nodes of one."
             )
         return first
 
@@ -94,7 +99,9 @@ class PyG(Source):
         ]
 
     def read(self) -> RawGraph:
-        return read_object(self.target, self.graph, self.task, self.directed, self.label)
+        return read_object(
+            self.target, self.graph, self.task, self.directed, self.label, self.trained_on
+        )
 
 
 def load_file(path: Path) -> Any:
@@ -103,42 +110,67 @@ def load_file(path: Path) -> Any:
             return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
         raise UserError(
-            f"{path} is not a saved Data or HeteroData of plain tensors, and is not run as code. Save one with torch.save."
+            f"{path} is not a saved Data or HeteroData of plain tensors, and is not run as code. "
+            "Save one with torch.save."
         ) from error
 
 
 def _arrays(part: Any) -> dict[str, np.ndarray]:
     tensors = {name: value for name, value in part.items() if isinstance(value, torch.Tensor)}
     return {
-        name: value.to_dense().numpy(force=True)
+        name: (value.float() if value.dtype == torch.bfloat16 else value)
+        .to_dense()
+        .numpy(force=True)
         for name, value in tensors.items()
         if not name.startswith("adj")
     }
 
 
-def read_object(origin: str, graph: Any, task: str, directed: bool, label: Any = None) -> RawGraph:
+def read_object(
+    origin: str,
+    graph: Any,
+    task: str,
+    directed: bool,
+    label: Any,
+    trained_on: dict[str, Any] | None,
+) -> RawGraph:
     if isinstance(graph, Data):
         arrays = _arrays(graph._store) | {"num_nodes": np.array(graph.num_nodes or 0)}
-        return replace(read_arrays(origin, arrays, task), directed=directed)
+        return replace(read_arrays(origin, arrays, task, not trained_on), directed=directed)
     if not isinstance(graph, HeteroData):
         raise UserError(f"{origin} holds a {type(graph).__name__}, not a PyG Data or HeteroData.")
     labelled = [name for name in graph.node_types if "y" in graph[name] and label in (None, name)]
+    if trained_on and (types := trained_on["types"]):
+        labelled = [name for name in graph.node_types if name == types["names"][types["labelled"]]]
     if len(labelled) != 1:
         raise UserError(
-            f"{origin}: exactly one node type must have labels 'y'. Name it with dataset.label, from: {', '.join(graph.node_types)}."
+            f"{origin}: exactly one node type must have labels 'y'. Name it with dataset.label, "
+            f"from: {', '.join(graph.node_types)}."
         )
     parts = {
         name: NodePart(graph[name].num_nodes, *read_features(origin, _arrays(graph[name]))[1:])
         for name in graph.node_types
     }
     links = [
-        EdgePart(*kind, read_edges(origin, _arrays(graph[kind])), _has_reverse(graph, kind))
+        EdgePart(
+            kind[0],
+            kind[1],
+            kind[2],
+            read_edges(origin, _arrays(graph[kind])),
+            _has_reverse(graph, kind),
+        )
         for kind in graph.edge_types
     ]
     arrays = _arrays(graph[labelled[0]])
     split = read_split(origin, arrays, parts[labelled[0]].nodes)
     return typed_graph(
-        origin, parts, links, labelled[0], read_labels(origin, arrays, task), split, directed
+        origin,
+        parts,
+        links,
+        labelled[0],
+        None if trained_on else read_labels(origin, arrays, task),
+        split,
+        directed,
     )
 
 

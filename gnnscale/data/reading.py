@@ -87,7 +87,7 @@ class Npz:
                 raise ValueError("it holds Python objects")
             # A zip's local header is 30 bytes, and ends with the lengths of two more fields.
             lengths = struct.unpack(
-                "<HH", np.fromfile(self.path, "u1", 4, offset=info.header_offset + 26)
+                "<HH", np.fromfile(self.path, "u1", 4, offset=info.header_offset + 26).tobytes()
             )
             start = info.header_offset + 30 + sum(lengths) + member.tell()
             return np.memmap(self.path, dtype, "r", start, shape, "F" if fortran else "C")
@@ -116,12 +116,19 @@ def _csr_rows(origin: str, arrays: Any, prefix: str) -> Iterator[tuple[slice, np
 
 
 def sparse_edges(origin: str, arrays: Any, prefix: str = "") -> Iterator[EdgeChunk]:
-    """The entries of a COO or CSR matrix as SciPy saves it, from row to column."""
+    """The entries of a COO or CSR matrix as SciPy saves it, from row to column.
+
+    Only the values of a prefixed one are weights: the public layouts hold ones or normalisers.
+    """
     if f"{prefix}row" in arrays:
         return edge_chunks(arrays[f"{prefix}row"], arrays[f"{prefix}col"])
     indices = arrays[f"{prefix}indices"]
+    weights = arrays[f"{prefix}data"] if prefix and f"{prefix}data" in arrays else None
+    weights = None if weights is None or (weights == 1).all() else weights
+    parts = _csr_rows(origin, arrays, prefix)
     return (
-        EdgeChunk(rows, indices[entries]) for _, rows, entries in _csr_rows(origin, arrays, prefix)
+        EdgeChunk(rows, indices[part], None if weights is None else weights[part])
+        for _, rows, part in parts
     )
 
 
@@ -135,7 +142,8 @@ def dense_chunks(
     (height, width), indices = map(int, parts["attr_shape"]), parts["attr_indices"]
     if width > MOST_FEATURES or indices.min(initial=0) < 0 or indices.max(initial=0) >= width:
         raise UserError(
-            f"{origin}: the sparse features must lie within their shape, of at most {MOST_FEATURES:,} columns."
+            f"{origin}: the sparse features must lie within their shape, of at most "
+            f"{MOST_FEATURES:,} columns."
         )
 
     def chunks() -> Iterator[np.ndarray]:

@@ -11,6 +11,7 @@ from gnnscale.data.labels import Labels, Split
 from gnnscale.graph import Types
 
 CHUNK = 2**20  # elements handled at a time while a graph is prepared
+STRUCTURAL = ("fastrp", "node2vec", "random")  # features that are made from the graph itself
 MOST_FEATURES = 100_000
 
 

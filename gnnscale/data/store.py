@@ -1,8 +1,8 @@
 """The prepared graph: written once from a source, then memory-mapped by every run.
 
-`about.json` holds what is not an array: `format`, `symmetric`, `weighted`, `types`, `task`, `classes`,
-`label_scale`, `subjects` (the range of nodes that can be predicted), `encoding`, `notes`, and
-checksums of the `structure` and of the whole `content`.
+`about.json` holds what is not an array: `format`, `symmetric`, `weighted`, `types`, `task`,
+`classes`, `label_scale`, `subjects` (the range of nodes that can be predicted), `encoding`,
+`notes`, and checksums of the `structure` and of the whole `content`.
 """
 
 import hashlib
@@ -32,7 +32,8 @@ def load(source: Source) -> Dataset:
     stamp = source.stamp()
 
     def folder_name(source: Source) -> str:
-        return f"{type(source).__name__.lower()}-{hashlib.sha256(repr((FORMAT, source, stamp)).encode()).hexdigest()[:16]}"
+        digest = hashlib.sha256(repr((FORMAT, source, stamp)).encode()).hexdigest()
+        return f"{type(source).__name__.lower()}-{digest[:16]}"
 
     def build(folder: Path) -> None:
         write_store(source.read(), folder, source)
@@ -57,7 +58,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         raise UserError(f"{raw.origin} has {raw.nodes:,} nodes; a graph needs 1 to {MOST_ROWS:,}.")
     types = raw.types
     subjects = types.starts[types.labelled : types.labelled + 2] if types else [0, raw.nodes]
-    about = {
+    about: dict[str, Any] = {
         "format": FORMAT,
         "symmetric": not raw.directed,
         "types": types and asdict(types),
@@ -105,7 +106,8 @@ def _write_labels(
         labels, split = Labels("classes", nothing, nothing, []), Split(nothing, nothing, nothing)
     elif len(labels.values) != last - first:
         raise UserError(
-            f"{raw.origin} has {len(labels.values):,} labels for {last - first:,} nodes. Give one for each node, and -1 where it is unknown."
+            f"{raw.origin} has {len(labels.values):,} labels for {last - first:,} nodes. Give one "
+            "for each node, and -1 where it is unknown."
         )
     else:
         split = labels.settle(raw.origin, raw.split, source.split_seed)
@@ -124,7 +126,8 @@ def _checked_features(raw: RawGraph, dtype: type) -> Iterator[np.ndarray]:
     for given in raw.features:
         if given.dtype.kind not in "biuf" or given.shape[1] > MOST_FEATURES:
             raise UserError(
-                f"{raw.origin}: features must be numbers in at most {MOST_FEATURES:,} columns, not {given.shape[1]:,} of {given.dtype}."
+                f"{raw.origin}: features must be numbers in at most {MOST_FEATURES:,} columns, "
+                f"not {given.shape[1]:,} of {given.dtype}."
             )
         with np.errstate(over="ignore"):
             chunk: np.ndarray = given.astype(dtype, copy=False)

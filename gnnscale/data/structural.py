@@ -28,7 +28,8 @@ LANDMARKS = 256
 def with_structural_features(data: Dataset, kind: str, p: float = 1, q: float = 1) -> Dataset:
     if data.graph.types:
         raise UserError(
-            f"dataset.features={kind} needs a plain graph. In a typed one, a type may simply have no features."
+            f"dataset.features={kind} needs a plain graph. In a typed one, a type may simply have "
+            "no features."
         )
 
     def build(folder: Path) -> None:
@@ -59,7 +60,10 @@ def _id_hashes(data: Dataset) -> np.ndarray:
 
 
 def _random_rows(ids: np.ndarray) -> Iterator[Tensor]:
-    """A third of the entries are 1 or -1. A row follows from the node's id, so it holds in a newer graph."""
+    """A third of the entries are 1 or -1.
+
+    A row follows from the node's id, so it holds in a newer graph.
+    """
     columns = torch.arange(WIDTH, dtype=torch.int32)
     for part in row_ranges(len(ids), WIDTH):
         cells = torch.from_numpy(ids[part]).int().unsqueeze(1) + columns * 0x61C88647

@@ -25,7 +25,8 @@ def sizes(data: Dataset) -> dict[str, int]:
 def describe(name: str, data: Dataset) -> None:
     graph, count = data.graph, sizes(data)
     say(
-        f"{name}: {graph.nodes:,} nodes, {graph.edges:,} directed edges (mean degree {graph.edges / graph.nodes:.1f}), {count['features']:,} features",
+        f"{name}: {graph.nodes:,} nodes, {graph.edges:,} directed edges (mean degree "
+        f"{graph.edges / graph.nodes:.1f}), {count['features']:,} features",
         "bold",
     )
     for note in data.about["notes"]:
@@ -49,7 +50,8 @@ def describe(name: str, data: Dataset) -> None:
         unused = last - first - count["train"] - count["val"] - count["test"]
         say(f"  to predict: {kinds.get(data.task, 'a number')}")
         say(
-            f"  split: {count['train']:,} train, {count['val']:,} val, {count['test']:,} test, {unused:,} unlabelled or unused"
+            f"  split: {count['train']:,} train, {count['val']:,} val, {count['test']:,} test, "
+            f"{unused:,} unlabelled or unused"
         )
 
 
@@ -57,15 +59,16 @@ def describe_structure(data: Dataset) -> None:
     graph = data.graph
     low, median, high, top = np.percentile(graph.degree.numpy(), [0, 50, 99, 100], method="lower")
     say(
-        f"in-degree: least {low:,.0f}, median {median:,.0f}, 99th percentile {high:,.0f}, most {top:,.0f}"
+        f"in-degree: least {low:,.0f}, median {median:,.0f}, 99th percentile {high:,.0f}, most "
+        f"{top:,.0f}"
     )
     linked = graph.degree > 0
     for sources in () if graph.symmetric else graph.indices.split(2**22):
         linked[sources] = True
     say(f"isolated nodes: {graph.nodes - int(linked.sum()):,}")
     if graph.types and graph.slots is not None:
-        counts = graph.slots.diff().view(graph.nodes, -1).sum(0).tolist()
-        for relation, count in zip(graph.types.relations, counts, strict=True):
+        totals = graph.slots.diff().view(graph.nodes, -1).sum(0).tolist()
+        for relation, count in zip(graph.types.relations, totals, strict=True):
             say(f"{graph.types.title(relation)}: {count:,} edges")
     labelled = torch.cat([data.train, data.val, data.test])
     if not len(labelled):
@@ -73,7 +76,8 @@ def describe_structure(data: Dataset) -> None:
     elif data.task == "regression":
         values = data.labels[labelled]
         say(
-            f"label: mean {values.mean():.4g}, deviation {values.std():.4g}, from {values.min():.4g} to {values.max():.4g}"
+            f"label: mean {values.mean():.4g}, deviation {values.std():.4g}, from "
+            f"{values.min():.4g} to {values.max():.4g}"
         )
     else:
         labels = data.labels[labelled]
@@ -85,7 +89,8 @@ def describe_structure(data: Dataset) -> None:
         say("class balance, over the split's nodes:")
         for number in counts.argsort(descending=True, stable=True)[:SHOWN_CLASSES]:
             say(
-                f"  {data.classes[number]}: {counts[number]:,} ({counts[number] / len(labelled):.1%})"
+                f"  {data.classes[number]}: {counts[number]:,} "
+                f"({counts[number] / len(labelled):.1%})"
             )
         if len(counts) > SHOWN_CLASSES:
             say(f"  and {len(counts) - SHOWN_CLASSES:,} more, the rarest with {counts.min():,}")
@@ -113,5 +118,6 @@ def _describe_homophily(data: Dataset, labelled: torch.Tensor, by_chance: float)
     joins = "walks of two steps" if graph.types else "edges"
     if pairs:
         say(
-            f"homophily: {alike / pairs:.3f} of the {joins} between labelled nodes stay within a class ({by_chance:.3f} by chance)"
+            f"homophily: {alike / pairs:.3f} of the {joins} between labelled nodes stay within a "
+            f"class ({by_chance:.3f} by chance)"
         )

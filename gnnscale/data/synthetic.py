@@ -47,7 +47,7 @@ class Synthetic(Source):
             origin, self._classes(items), [str(c) for c in range(self.classes)]
         )
         features, pairs = (
-            self._features(*rng.spawn(1), items, self.width),
+            self._features(rng.spawn(1)[0], items, self.width),
             round(self.nodes * self.degree / 2),
         )
         if not self.typed:
@@ -57,7 +57,7 @@ class Synthetic(Source):
         narrow = -(-self.width // 2)
         parts = {
             "item": NodePart(len(items), self.width, features),
-            "user": NodePart(users, narrow, self._features(*rng.spawn(1), others[0], narrow)),
+            "user": NodePart(users, narrow, self._features(rng.spawn(1)[0], others[0], narrow)),
             "tag": NodePart(tags),
         }
         links = [
@@ -65,10 +65,10 @@ class Synthetic(Source):
                 "user",
                 "rates",
                 "item",
-                self._edges(*rng.spawn(1), others[0], items, pairs - pairs // 4),
+                self._edges(rng.spawn(1)[0], others[0], items, pairs - pairs // 4),
             ),
             EdgePart(
-                "tag", "marks", "item", self._edges(*rng.spawn(1), others[1], items, pairs // 4)
+                "tag", "marks", "item", self._edges(rng.spawn(1)[0], others[1], items, pairs // 4)
             ),
         ]
         return typed_graph(origin, parts, links, "item", labels, split, directed=False)

@@ -15,9 +15,14 @@ from gnnscale.errors import UserError
 from gnnscale.graph import Dataset
 
 
-def check_transfer(data: Dataset, record: dict[str, Any]) -> None:
-    """`record` is the run's dataset.json."""
-    trained, structural = record["about"], record["structural"]
+def check_transfer(data: Dataset, structural: str | None, record: dict[str, Any]) -> None:
+    """`record` is the run's dataset.json; `structural` is what this graph is to be given."""
+    trained = record["about"]
+    if structural != record["structural"] and (data.features.shape[1] or record["structural"]):
+        raise UserError(
+            f"The model was trained on {record['structural'] or 'the given'} features, not "
+            f"{structural or 'these'}. Remove dataset.features."
+        )
     ours, theirs = (
         types and replace(types, starts=[]) for types in (data.graph.types, types_of(trained))
     )
@@ -29,7 +34,8 @@ def check_transfer(data: Dataset, record: dict[str, Any]) -> None:
             for types in (theirs, ours)
         ]
         raise UserError(
-            f"The model was trained on a graph with {said[0]}, but this one has {said[1]}. Give the same types, in the same order."
+            f"The model was trained on a graph with {said[0]}, but this one has {said[1]}. Give "
+            "the same types, in the same order."
         )
     if trained["weighted"] != data.about["weighted"]:
         fix = (
@@ -38,26 +44,31 @@ def check_transfer(data: Dataset, record: dict[str, Any]) -> None:
             else "Say dataset.weight=false."
         )
         raise UserError(
-            f"The model was trained {'with' if trained['weighted'] else 'without'} edge weights, unlike this graph. {fix}"
+            f"The model was trained {'with' if trained['weighted'] else 'without'} edge weights, "
+            f"unlike this graph. {fix}"
         )
-    if not structural and data.features.shape[1] != record["features"]:
+    if not record["structural"] and data.features.shape[1] != record["features"]:
         raise UserError(
-            f"The model was trained on {record['features']:,} features, but this graph has {data.features.shape[1]:,}. Give it in the same form."
+            f"The model was trained on {record['features']:,} features, but this graph has "
+            f"{data.features.shape[1]:,}. Give it in the same form."
         )
     if structural == "node2vec" and data.about["structure"] != trained["structure"]:
         raise UserError(
-            "The model reads node2vec features, which mean something only on the graph they were learned on, "
-            "and this graph differs. Train again on it, or train with dataset.features=fastrp, which carries over."
+            "The model reads node2vec features, which mean something only on the graph they were "
+            "learned on, "
+            "and this graph differs. Train again on it, or train with dataset.features=fastrp, "
+            "which carries over."
         )
     if structural and share_of_landmarks(data, record["landmarks"]) < 0.5:
         raise UserError(
-            f"The model reads {structural} features, which follow from the nodes' ids, and most of the "
+            f"The model reads {structural} features, which follow from the nodes' ids, and most "
+            "of the "
             "training graph's ids are not in this one. Train again on this graph."
         )
 
 
 def listed_rows(ids: pa.ChunkedArray, listing: str) -> np.ndarray:
-    """The rows of the distinct ids in a file, one a line, or in a text that joins them with commas."""
+    """The rows of the distinct ids in a file, one a line, or joined by commas."""
     is_file = len(listing) < 256 and Path(listing).is_file()
     with reading(Path(listing), "UTF-8 text with an id on each line"):
         words = Path(listing).read_text("utf-8-sig").splitlines() if is_file else listing.split(",")

@@ -38,14 +38,17 @@ def typed_graph(
     split: Split | None,
     directed: bool,
 ) -> RawGraph:
-    """Unless `directed`, a relation between two types gets a `rev_` twin, and one within a type runs both ways."""
+    """Unless `directed`, a relation between two types gets a `rev_` twin, and one within a type
+    runs both ways.
+    """
     names, starts = list(parts), [0, *accumulate(part.nodes for part in parts.values())]
     relations: list[Relation] = []
     numbers = []  # of each link's relation, and of the one that takes its reversed edges
     for link in links:
         for name in {link.source, link.destination} - parts.keys():
             raise UserError(
-                f"{origin}: the relation {link.name} names the unknown type {name}. The types are {', '.join(names)}."
+                f"{origin}: the relation {link.name} names the unknown type {name}. The types are "
+                f"{', '.join(names)}."
             )
         source, destination, number = (
             names.index(link.source),

@@ -58,7 +58,8 @@ class Chooser:
         )
         return (
             found,
-            f"even {SEEDS[0]} seeds would reach too many nodes in {depth} layers, while a cluster's memory is linear in depth; {sized}",
+            f"even {SEEDS[0]} seeds would reach too many nodes in {depth} layers, while a "
+            f"cluster's memory is linear in depth; {sized}",
         )
 
     def _grow(self, doubling: list[Setting], room: float) -> tuple[Setting, str]:
@@ -66,7 +67,10 @@ class Chooser:
             used = self.measure(setting)
             if 2 * used > room:
                 break
-        took = f"a batch of {setting['batch_size']} took {used / MIB:,.0f} of {self.free_bytes / MIB:,.0f} MiB free"
+        took = (
+            f"a batch of {setting['batch_size']} took {used / MIB:,.0f} of "
+            f"{self.free_bytes / MIB:,.0f} MiB free"
+        )
         return setting, took if setting is doubling[-1] else f"{took}, so twice that may not fit"
 
     def _estimate(self, rows: list[float], degree: float) -> float:

@@ -38,6 +38,7 @@ class Schedule:
 class Progress:
     epoch: int = 0  # finished ones
     steps: int = 0
+    epoch_length: int = 0
     epoch_steps: int = 0  # taken in the epoch under way
     loss_sum: float = 0.0  # likewise
     loss_count: int = 0
@@ -102,7 +103,7 @@ class Fit:
     def _is_over(self) -> bool:
         done, plan = self.progress, self.schedule
         stale = done.epoch - done.best_epoch >= (plan.patience or math.inf)
-        spent = done.steps == plan.max_steps and not done.epoch_steps
+        spent = done.steps >= (plan.max_steps or math.inf) and not done.epoch_steps
         return stale or spent or done.epoch >= plan.epochs
 
     def _epoch(self, shown: Bar) -> None:
@@ -146,7 +147,11 @@ class Fit:
         batches = learner.sampler.epoch(
             ops.Key.of(seed, done.epoch, device=home), ranks.rank, ranks.count
         )
-        batches = batches[done.epoch_steps :][: (self.schedule.max_steps or 2**63) - done.steps]
+        if done.epoch_length != len(batches):  # a resume has changed the batches
+            done.epoch_length, done.epoch_steps = len(batches), 0
+        batches = batches[done.epoch_steps :][
+            : max(0, (self.schedule.max_steps or 2**63) - done.steps)
+        ]
         losses: list[Tensor] = []
         looked = time.perf_counter()
         try:
@@ -194,7 +199,8 @@ class Fit:
     def _check(self, loss: float) -> float:
         if not math.isfinite(loss):
             raise UserError(
-                f"The loss became {loss} by step {self.progress.steps}. The likely cause is a learning "
+                f"The loss became {loss} by step {self.progress.steps}. The likely cause is a "
+                "learning "
                 "rate or features that are too large: lower train.lr, or try model.norm=layer."
             )
         return loss
@@ -208,6 +214,7 @@ def _uninterrupted() -> Iterator[None]:
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        # After one request, a second must not cut the saving short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN if asked else usual)
         if asked:
             raise KeyboardInterrupt

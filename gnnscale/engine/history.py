@@ -15,9 +15,10 @@ class History:
 
     def __init__(self, inference: Inference) -> None:
         self.inference, nodes = inference, inference.data.graph.nodes
-        self.tables = [
-            inference.placement.table(nodes, width) for width in inference.network.widths[1:-1]
-        ]
+        hidden = inference.network.widths[1:-1]  # all alike, and placed as one
+        self.tables = inference.placement.table(len(hidden) * nodes, max(hidden, default=0)).split(
+            nodes
+        )[: len(hidden)]
 
     def refresh(self) -> None:
         """Make exact every row that the training nodes depend on.

@@ -23,7 +23,10 @@ class Journal:
         """Record an epoch, and return it in words."""
         self.unsaved.append(line)
         loss = "none" if line["loss"] is None else f"{line['loss']:.4f}"
-        words = f"epoch {line['epoch']}  loss {loss}  val {line['val']:.4f}  memory {line['working_mib']:,.0f} MiB"
+        words = (
+            f"epoch {line['epoch']}  loss {loss}  val {line['val']:.4f}  memory "
+            f"{line['working_mib']:,.0f} MiB"
+        )
         (log.info if console.is_terminal else say)(words)
         return words
 

@@ -45,7 +45,10 @@ class Learner:
         return loss
 
     def backward(self, items: Tensor, key: ops.Key) -> tuple[Tensor | None, int]:
-        """Leave one batch's gradients on the weights. Return its loss, and its weight among ranks."""
+        """Leave one batch's gradients on the weights.
+
+        Return its loss, and its weight among ranks.
+        """
         data, device = self.sampler.data, self.placement.device
         batch = self.sampler.batch(items, key.fold(0)) if len(items) else None
         if batch is None or not len(batch.targets):

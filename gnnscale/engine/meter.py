@@ -63,7 +63,9 @@ class Meter:
             self.include({name: time.perf_counter() - start}, {name: self.latest})
 
     def _slack(self, name: str) -> float:
-        """What the phase is known to need anyway, and so is not worth returning and faulting in again."""
+        """What the phase is known to need anyway, and so is not worth returning and faulting in
+        again.
+        """
         return 0 if self.gpu else self.peaks.get(name, {}).get("working", 0) / 2
 
     def sample(self) -> None:

@@ -43,7 +43,9 @@ class Placement:
         return ops.moved(replace(data, graph=graph, features=features), self.home)
 
     def table(self, rows: int, width: int) -> Tensor:
-        """Rows to be written: at home if they fit, else in the host's memory, else in a mapped file."""
+        """Rows to be written: at home if they fit, else in the host's memory, else in a mapped
+        file.
+        """
         size = 4 * rows * width
         for place in (self.home, HOST):
             if size < SMALL_BYTES or _fits(size, place):

@@ -49,7 +49,10 @@ class Ranks:
     def average_gradients(
         self, parameters: list[Tensor], loss: Tensor, weight: float
     ) -> Tensor | None:
-        """Weigh each rank's gradients and loss by its share of the step. None if no rank had any."""
+        """Weigh each rank's gradients and loss by its share of the step.
+
+        None if no rank had any.
+        """
         grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
         flat = torch.cat([*(grad.flatten() for grad in grads), loss.view(1), loss.new_ones(1)])
         flat = self.sum(flat * weight)

@@ -1,4 +1,7 @@
-"""Layers, and the networks made of them. `gnnscale.nn.pyg` is left out, since PyG is slow to load."""
+"""Layers, and the networks made of them.
+
+`gnnscale.nn.pyg` is left out, since PyG is slow to load.
+"""
 
 from gnnscale.nn.gat import GAT
 from gnnscale.nn.han import HAN

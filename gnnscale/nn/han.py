@@ -60,7 +60,7 @@ class PathAttention(Layer):
             by_path.append(
                 ops.attend(of_relation(block, path), projected, vectors, self.dropout, key).relu()
             )
-        scores = self.scores
+        scores: Tensor = self.scores
         if self.training:
             keys = (
                 ops.linear(rows, self.key_weight, self.key_bias).tanh().mean(0) for rows in by_path

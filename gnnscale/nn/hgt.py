@@ -64,7 +64,10 @@ class HGT(Layer):
         return ops.activate(self.classifier(destinations.merge(out)), activation)
 
     def _messages(self, kind: int, rows: Tensor) -> Tensor:
-        """A key and a value for each row and outgoing relation. The small matrices are multiplied first."""
+        """A key and a value for each row and outgoing relation.
+
+        The small matrices are multiplied first.
+        """
         outgoing, width = self.outgoing[kind], rows.shape[1]
         affine = torch.cat([self.weight[kind, :2], self.bias[kind, :2, None]], 1).unflatten(
             2, (self.heads, -1)
@@ -89,7 +92,8 @@ class HGT(Layer):
                 rows, messages = rows + size, messages + size * len(outgoing)
             starts, steps = table.place.new_tensor([first, step])[:, block.relation.long()]
             sources = (starts + steps * table.place[block.sources]).int()
-            # Only the number of rows matters to dot-product attention, and no row is a destination's own.
+            # Only the number of rows matters to dot-product attention, and no row is a
+            # destination's own.
             block.memo["messages"] = replace(
                 block,
                 sources=sources,

@@ -22,7 +22,8 @@ Exchange = Callable[[int, Block, Tensor], Tensor]
 def required(types: Types | None) -> Types:
     if types is None:
         raise UserError(
-            "This model needs a typed graph, such as dataset=imdb. For a plain one, use model=gat or model=sage."
+            "This model needs a typed graph, such as dataset=imdb. For a plain one, use model=gat "
+            "or model=sage."
         )
     return types
 
@@ -101,7 +102,8 @@ class Network(nn.Module):
         exchange: Exchange | None = None,
     ) -> Tensor:
         """A row for each target. Without a key, nothing is dropped."""
-        # Histories keep rows from before dropout, so it cannot be fused into the layer that made them.
+        # Histories keep rows from before dropout, so it cannot be fused into the layer that made
+        # them.
         fuse = self.plain and exchange is None
         first, h = self._input(batch, features, key)
         for depth, block in enumerate([first, *batch.blocks[1:]]):
@@ -134,7 +136,7 @@ class Network(nn.Module):
         return out + h.index_select(0, block.own) if linked else out
 
     def _input(self, batch: Batch, features: Tensor, key: ops.Key | None) -> tuple[Block, Tensor]:
-        """The first block and its table: the features themselves, unless rows must be made first."""
+        """The first block and its table: the features themselves, unless rows must be made."""
         block = batch.blocks[0]
         if block.ids is None and key and self.input_dropout:
             block, _ = ops.trim_table(block, features)

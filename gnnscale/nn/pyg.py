@@ -28,7 +28,8 @@ class PyG(Layer):
             self.conv = _build(kind, inputs, outputs, last, options)
         except (TypeError, ValueError) as error:
             raise UserError(
-                f"model.conv={conv} cannot be built: {error}. Give its arguments as +model.NAME=VALUE."
+                f"model.conv={conv} cannot be built: {error}. Give its arguments as "
+                "+model.NAME=VALUE."
             ) from error
         self._probe(conv, inputs, outputs)
 
@@ -77,7 +78,8 @@ def _find(name: str) -> Any:
         return found
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
-            f"model.conv={name} is neither a PyG convolution nor an importable class ({error}). {_USABLE}."
+            f"model.conv={name} is neither a PyG convolution nor an importable class ({error}). "
+            f"{_USABLE}."
         ) from error
 
 

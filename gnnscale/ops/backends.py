@@ -28,6 +28,7 @@ def backend(tensor: Tensor) -> Any:
 def set_precision(precision: str) -> None:
     """Of the operands of dense products. Sums, weights and activations are always fp32."""
     mode.bf16 = precision == "bf16"
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
 
 

@@ -39,7 +39,7 @@ def sample_edges(graph: Graph, nodes: Tensor, fanout: int, key: Key) -> Edges:
 
 
 def thin_edges(graph: Graph, nodes: Tensor, fanout: int, key: Key) -> Edges:
-    """The edges u -> v for which a uniform draw for u, the same for all v, is below fanout / d_v."""
+    """The edges u -> v whose uniform draw for u, the same for all v, is below fanout / d_v."""
     edges = backend(nodes).thin_edges(graph, nodes, fanout, key, graph.has_edge_data)
     return _with_data(graph, edges)
 
@@ -194,7 +194,7 @@ def whole(graph: Graph, degree: Tensor, ids: Tensor | None = None) -> Block:
 
 
 def relation_slots(block: Block) -> Tensor:
-    """The block's `indptr`, with a row `v * relations + r` for each destination v and relation r."""
+    """The block's `indptr`, with a row `v * relations + r` for destination v and relation r."""
     assert block.types is not None and block.relation is not None
     count = len(block.types.relations)
     firsts = torch.arange(block.destinations, device=block.own.device) * count

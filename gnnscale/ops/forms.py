@@ -78,7 +78,7 @@ class Attention(NamedTuple):
     The vectors are (heads, width); the table has `width` columns for each head, or for all.
 
     With `queries`, the table has keys in its left half and values in its right. An edge scores
-    queries[v] . keys[u], a destination does not attend to itself, and the vectors give only a shape.
+    queries[v] . keys[u], a destination does not attend to itself, and the vectors are only a shape.
     """
 
     indptr: Offsets

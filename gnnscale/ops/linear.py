@@ -106,7 +106,10 @@ def linear(
     activation: Activation = IDENTITY,
     rows: Tensor | None = None,
 ) -> Tensor:
-    """activation(table[rows] @ weight + bias). With several parts, each maps its share of columns."""
+    """activation(table[rows] @ weight + bias).
+
+    With several parts, each maps its share of columns.
+    """
     if rows is not None and table.requires_grad:
         table, rows = table.index_select(0, rows), None
     mixing = Mixing.identity(table) if rows is None else Mixing.picking(rows)

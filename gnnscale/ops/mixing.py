@@ -11,7 +11,7 @@ Reduce = Literal["sum", "mean", "gcn"]
 
 
 def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
-    """A sum or mean over the neighbours, beside the own row if `with_own`; or GCN's sum over both."""
+    """The neighbours' sum or mean, beside the own row if `with_own`; or GCN's sum over both."""
     mixing = Mixing.summing(block.indptr, block.sources, block.own)
     if block.weight is not None:
         mixing = mixing._replace(weight=block.weight)
@@ -34,17 +34,21 @@ def transposed(block: Block, with_order: bool) -> Transposed:
         return Transposed(block.indptr, block.sources, block.indptr[:0], block.own)
     name = f"transposed {with_order}"
     if name not in block.memo:
-        edges = backend(block.own).transpose(
+        indptr, rows, order = backend(block.own).transpose(
             block.indptr, block.sources, block.table_rows, with_order
         )
         own = block.own.new_full((block.table_rows,), -1)
-        own[block.own] = arange(block.destinations, own)
-        block.memo[name] = Transposed(*edges, own)
+        if block.table_rows:  # HGT's table of messages may be empty
+            own[block.own] = arange(block.destinations, own)
+        block.memo[name] = Transposed(indptr, rows, order, own)
     return block.memo[name]
 
 
 def backwards(mixing: Mixing, block: Block | None) -> Mixing:
-    """The transpose of a mixing made from `block`, or of the identity. Halves are left as they are."""
+    """The transpose of a mixing made from `block`, or of the identity.
+
+    Halves are left as they are.
+    """
     if block is None:
         return mixing
     reorder = len(mixing.weight) > 0 and not block.symmetric

@@ -31,7 +31,7 @@ class _Attend(torch.autograd.Function):
         ctx.block, ctx.edges = block, (block.indptr, block.sources, weight, block.own)
         ctx.draws = keep, key_word(key, keep, table), block.destination_ids
         out, shares = backend(table).attend(
-            Attention(*ctx.edges, table, *vectors, queries, *ctx.draws)
+            Attention._make((*ctx.edges, table, *vectors, queries, *ctx.draws))
         )
         ctx.save_for_backward(table, vectors, queries, shares)
         return out
@@ -39,7 +39,7 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         table, vectors, queries, shares = ctx.saved_tensors
-        work = Attention(*ctx.edges, table, *vectors, queries, *ctx.draws)
+        work = Attention._make((*ctx.edges, table, *vectors, queries, *ctx.draws))
         back = transposed(ctx.block, with_order=True) if ctx.needs_input_grad[0] else None
         return (
             *backend(grad).attend_backward(work, back, shares, grad.contiguous()),
@@ -62,7 +62,10 @@ def attend(
 
 
 def attend_to_queries(block: Block, table: Tensor, queries: Tensor, heads: int) -> Tensor:
-    """Dot-product attention over the neighbours. The table is keys, then values; no edges give zero."""
+    """Dot-product attention over the neighbours.
+
+    The table is keys, then values; no edges give zero.
+    """
     shape = table.new_zeros(2, heads, queries.shape[1] // heads)
     return _Attend.apply(table.contiguous(), shape, queries.contiguous(), block, 0.0, None)
 

@@ -13,7 +13,10 @@ Holder = TypeVar("Holder")
 
 
 def moved(holder: Holder, device: torch.device, pinned: bool = False) -> Holder:
-    """A tensor, or a dataclass of them, on the device. A `pinned` copy does not hold up the host."""
+    """A tensor, or a dataclass of them, on the device.
+
+    A `pinned` copy does not hold up the host.
+    """
     value: Any = holder
     if isinstance(value, Tensor):
         if pinned and value.is_cpu and device.type == "cuda":

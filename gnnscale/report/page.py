@@ -36,12 +36,15 @@ PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width">
 <title>gnnscale report</title>
 <style>
-body {{ font: 15px/1.4 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #222 }}
-h2 {{ margin: 2rem 0 0 }} p {{ color: #555; margin: .3rem 0 }} img {{ width: 100%; max-width: 60rem }}
+body {{ font: 15px/1.4 system-ui, sans-serif;
+        max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #222 }}
+h2 {{ margin: 2rem 0 0 }} p {{ color: #555; margin: .3rem 0 }}
+img {{ width: 100%; max-width: 60rem }}
 .rows {{ max-height: 30rem; overflow: auto }}
 table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }}
 th {{ position: sticky; top: 0; background: #eee }}
-th, td {{ padding: .25rem .6rem; border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap }}
+th, td {{ padding: .25rem .6rem; border-bottom: 1px solid #ddd;
+          text-align: right; white-space: nowrap }}
 :is(th, td):is(:nth-child(-n+{keys}), :last-child) {{ text-align: left; white-space: normal }}
 .frontier {{ background: #e6f1fa }} .unfinished {{ color: #a22 }}
 </style>
@@ -61,7 +64,8 @@ def as_html(comparison: Comparison) -> str:
     on_frontier = {id(row) for rows in by_dataset.values() for row in plots.frontier(rows)}
     with rc_context(plots.STYLE):
         figures = [
-            f"<h2>{title}{escape(f': {name}' if name else '')}</h2><p>{note}</p>{_image(plot(rows, comparison.metric), title)}"
+            f"<h2>{title}{escape(f': {name}' if name else '')}</h2><p>{note}</p>"
+            + _image(plot(rows, comparison.metric), title)
             for name, rows in islice(by_dataset.items(), PLOTTED_DATASETS)
             for plot, title, note in PLOTS
         ]
@@ -96,4 +100,5 @@ def _image(figure: Figure, title: str) -> str:
     """As an image, in which nothing can run whatever the names in it are."""
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg", metadata={"Date": None})
-    return f'<img alt="{title}" src="data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}">'
+    code = base64.b64encode(drawing.getvalue()).decode()
+    return f'<img alt="{title}" src="data:image/svg+xml;base64,{code}">'

@@ -67,7 +67,7 @@ def accuracy_against_memory(rows: Sequence[Row], metric: str) -> Figure:
 def _name_points(axes: Axes, rows: Sequence[Row]) -> None:
     """Each name goes in the first place beside its point that is free, if any is."""
     _figure(axes).draw_without_rendering()
-    taken = []
+    taken: list[Any] = []
     for row in rows[: 2 * NAMED]:
         for x, y in ((5, 4), (5, -11), (-5, 4), (-5, -11), (5, 15), (-5, -22)):
             label = axes.annotate(

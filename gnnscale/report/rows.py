@@ -109,7 +109,8 @@ def find_runs(directories: Iterable[Path]) -> list[Run]:
         ]
         if not found:
             raise UserError(
-                f"There are no runs in {directory}. Give a run's directory, a sweep's, or a folder above them."
+                f"There are no runs in {directory}. Give a run's directory, a sweep's, or a "
+                "folder above them."
             )
         folders |= dict.fromkeys(found)
     return [_read(RunFolder(path)) for path in folders]
@@ -147,7 +148,8 @@ def compare(runs: list[Run]) -> Comparison:
     alike: dict[tuple[tuple[str, str], ...], list[Run]] = defaultdict(list)
     for run in runs:
         alike[tuple(sorted(run.settings.items()))].append(run)
-    # A key varies only if it does so under one choice of its group: that gcn has no `heads` says nothing.
+    # A key varies only if it does so under one choice of its group: that gcn has no `heads` says
+    # nothing.
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for settings in map(dict, alike):
         for key, value in settings.items():

@@ -16,7 +16,10 @@ TITLES = ["val %", "test %", "prepare s", "epoch s", "to best s", "working MiB",
 
 
 def figures(row: Row) -> dict[str, float | None]:
-    """Preparation is the slowest seed's, since the others found it cached. Memory is the highest."""
+    """Preparation is the slowest seed's, since the others found it cached.
+
+    Memory is the highest.
+    """
     return {
         "val": row.mean("val"),
         "val_deviation": row.deviation("val"),

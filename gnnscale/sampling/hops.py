@@ -21,7 +21,10 @@ class HopSampler(Sampler):
         super().__init__(data, depth, data.train, pick(batch_size, 1024))
 
     def choose(self, frontier: Tensor, hop: int, key: ops.Key) -> ops.Edges:
-        """Incoming edges of the frontier, each weighted by 1 over its chance. Hop 0 is the seeds'."""
+        """Incoming edges of the frontier, each weighted by 1 over its chance.
+
+        Hop 0 is the seeds'.
+        """
         raise NotImplementedError
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
@@ -101,6 +104,7 @@ def _relation_fanouts(
     titles = [types.title(relation) for relation in types.relations] if types else []
     for title in named.keys() - titles:
         raise UserError(
-            f"sampler.relation_fanouts names {title}, but the graph's relations are: {', '.join(titles) or 'none'}."
+            f"sampler.relation_fanouts names {title}, but the graph's relations are: "
+            f"{', '.join(titles) or 'none'}."
         )
     return [_for_each_hop(named.get(title, usual), len(usual)) for title in titles]

@@ -77,7 +77,7 @@ def _metis(
 
 
 def _coarsened_metis(graph: Graph, parts: int, most: int) -> np.ndarray:
-    """Gather nodes into small groups, have METIS share out the groups, then let single nodes move."""
+    """Gather nodes into small groups, have METIS share those out, then let single nodes move."""
     from gnnscale.ops.cpu.grouping import group_nodes, move_nodes
 
     size = -(-graph.nodes // parts)

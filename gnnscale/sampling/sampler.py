@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 
 
 def pick(setting: Value | Auto, default: Value) -> Value:
-    return default if setting == "auto" else setting  # type: ignore[return-value]
+    return default if setting == "auto" else setting
 
 
 class Sampler:

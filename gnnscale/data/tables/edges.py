@@ -13,8 +13,9 @@ from gnnscale.console import bar
 from gnnscale.data.ids import IdIndex
 from gnnscale.data.source import EdgeChunk, edge_chunks
 from gnnscale.data.spool import Spool
+from gnnscale.data.tables.layout import plain
 from gnnscale.data.tables.numbers import Column, parse, spelling
-from gnnscale.data.tables.table import Table, as_text, plain
+from gnnscale.data.tables.table import Table, as_text
 from gnnscale.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ class Edges:
             table.has_header and len(others) > ends.count(None) > 0
         ):
             raise UserError(
-                f"{path}: which two columns are an edge's ends? It has: {', '.join(table.names[:30])}. "
+                f"{path}: which two columns are an edge's ends? It has: "
+                f"{', '.join(table.names[:30])}. "
                 "Name them with dataset.source and dataset.target."
             )
         self.ends = [others.pop(0) if end is None else end for end in ends]
@@ -88,7 +90,7 @@ class Edges:
         """Number both ends of every edge, adding the ids that are new."""
         table, rows, written = self.table, 0, None
         if not table.header_is_sure and all(indexes):  # a first row that names no node is a header
-            firsts = (pa.array([table.first_row[end]]) for end in self.ends)
+            firsts = (pa.array([table.layout.first_row[end]]) for end in self.ends)
             table.set_header(
                 all(index.find(first)[0] < 0 for index, first in zip(indexes, firsts, strict=True))
             )
@@ -117,7 +119,8 @@ class Edges:
                     for row in np.flatnonzero(~((values >= 0) & (values < 1e30))):
                         raise column.error(
                             row,
-                            "but a weight must be a number, 0 or more. Correct it, or say dataset.weight=false.",
+                            "but a weight must be a number, 0 or more. Correct it, or say "
+                            "dataset.weight=false.",
                         )
                     weights.append(values)
                 rows += len(batch[0])
@@ -133,6 +136,7 @@ class Edges:
     def describe(self) -> str:
         names = self.table.names
         roles = [f"from {names[self.ends[0]]} to {names[self.ends[1]]}"]
+        roles += ["no header"] * (not self.table.has_header)
         roles += [] if self.weight is None else [f"weighted by {names[self.weight]}"]
         roles += [f"ignoring {', '.join(self.unused)}"] * bool(self.unused)
         return f"{self.table.path.name}: {len(self.numbers[0]):,} rows, {', '.join(roles)}"

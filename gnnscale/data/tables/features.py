@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.data.source import row_ranges
+from gnnscale.data.tables.layout import plain
 from gnnscale.data.tables.numbers import Column, is_missing, parse, spelling
-from gnnscale.data.tables.table import as_text, plain
+from gnnscale.data.tables.table import as_text
 from gnnscale.errors import UserError
 
 SAMPLE = 20_000  # rows that a column's kind is judged by
@@ -20,7 +21,8 @@ HARDLY_REPEATS = {
 }  # shares of distinct values that mark an identifier
 FEW_VALUES = 12  # with no more than this, a column is not taken for an identifier
 
-# For a number: name, kind, means, deviations and whether a column marks the missing. For a category: its values.
+# For a number: name, kind, means, deviations and whether a column marks the missing. For a
+# category: its values.
 Encoding = dict[str, Any]
 
 
@@ -152,12 +154,14 @@ def _sample(column: Column) -> Column:
 
 
 def _categories(cells: Any) -> Any:
-    return pc.utf8_lower(as_text(cells))
+    """Whole numbers lose the .0 that a data frame gives them once one is missing."""
+    return pc.replace_substring_regex(pc.utf8_lower(as_text(cells)), r"^(-?\d+)\.0$", r"\1")
 
 
 def _of_width(column: Column, values: np.ndarray, width: int) -> np.ndarray:
     if values.shape[1] != width and not np.isnan(values).all():
         raise UserError(
-            f"{column.origin}: column '{column.name}' has lists of {values.shape[1]} numbers where {width} are expected. Give every cell as many."
+            f"{column.origin}: column '{column.name}' has lists of {values.shape[1]} numbers "
+            f"where {width} are expected. Give every cell as many."
         )
     return values if values.shape[1] == width else np.full((len(values), width), np.nan)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gnnscale.data.arrays import read_split
 from gnnscale.data.finding import PLAIN, GraphFiles
 from gnnscale.data.labels import Labels, Split
 from gnnscale.data.reading import Npz, read_npy
-from gnnscale.data.source import RawGraph, row_ranges
+from gnnscale.data.source import STRUCTURAL, RawGraph, row_ranges
 from gnnscale.data.tables.edges import Edges
 from gnnscale.data.tables.features import width_of
 from gnnscale.data.tables.matrices import read_matrix
@@ -27,7 +28,8 @@ def read_tables(options: "Files", found: GraphFiles) -> RawGraph:
     trained = options.trained_on
     if trained and "columns" not in trained["encoding"] and not found.features:
         raise UserError(
-            "The model was trained on a matrix of features, not on tables. Give the newer graph in the form it was trained on."
+            "The model was trained on a matrix of features, not on tables. Give the newer graph "
+            "in the form it was trained on."
         )
     kinds = sorted(
         {kind for source, _, target in found.edges for kind in (source, target)}
@@ -51,9 +53,7 @@ def read_tables(options: "Files", found: GraphFiles) -> RawGraph:
             if part is subject and split:
                 training = np.isin(np.arange(part.rows), split.train)
             encoding["columns"][kind] = (
-                []
-                if options.features in ("fastrp", "node2vec", "random")
-                else part.learn_encodings(training)
+                [] if options.features in STRUCTURAL else part.learn_encodings(training)
             )
         parts[kind] = _features(part, encoding, found if part is subject else None, bool(trained))
     notes = [note for part in nodes.values() for note in part.describe()] + [
@@ -127,25 +127,33 @@ def _number_nodes(
 def _check_strangers(
     table: Edges, part: Nodes, numbers: np.ndarray, nodes: dict[str, Nodes], refused: bool
 ) -> None:
-    """Edges may name nodes that have no row, unless that shows the tables not to belong together."""
+    """Edges may name nodes that have no row, unless that shows the tables not to match."""
     row = int((numbers >= part.rows).argmax())
     stranger = part.index.ids().take([numbers[row]]).combine_chunks()
     said = f"{table.table.path}: data row {row + 1} names '{stranger[0]}'"
     for other in nodes.values():
         if other is not part and 0 <= other.index.find(stranger)[0] < other.rows:
             raise UserError(
-                f"{said} as a {part.kind}, but that is the id of a {other.kind}. Check the order of the columns and the relation's name."
+                f"{said} as a {part.kind}, but that is the id of a {other.kind}. Check the order "
+                "of the columns and the relation's name."
             )
+    whole = pc.replace_substring_regex(stranger, r"\.0$", "")
+    if 0 <= part.index.find(whole)[0] < part.rows:
+        raise UserError(
+            f"{said}, where the node table has '{whole[0]}'. Write the ids alike in both."
+        )
     if refused:
         raise UserError(
-            f"{said}, which is not among the {part.rows:,} nodes that have a row of features. Correct the edge, or add the node."
+            f"{said}, which is not among the {part.rows:,} nodes that have a row of features. "
+            "Correct the edge, or add the node."
         )
     met = np.zeros(len(part.index), bool)
     for ends in table.numbers if len(nodes) == 1 else [numbers]:
         met[ends] = True
     if part.table and 2 * met[: part.rows].sum() < min(part.rows, met.sum()):
         raise UserError(
-            f"{said}, and like most of its ids, that is not in column '{part.roles['id'][0]}' of {part.table.path}. "
+            f"{said}, and like most of its ids, that is not in column '{part.roles['id'][0]}' of "
+            f"{part.table.path}. "
             "Name the right column with dataset.id, or write the ids alike in both."
         )
 
@@ -160,8 +168,10 @@ def _labelled(options: "Files", nodes: dict[str, Nodes]) -> Nodes:
     having = [part for part in nodes.values() if any(map(part.has, wanted))]
     if len(having) != 1:
         raise UserError(
-            f"Exactly one node table must have the label column ({', '.join(map(str, wanted))}), but "
-            f"{len(having)} do. Name it with dataset.label, and give it a name that no other table has."
+            f"Exactly one node table must have the label column ({', '.join(map(str, wanted))}), "
+            "but "
+            f"{len(having)} do. Name it with dataset.label, and give it a name that no other "
+            "table has."
         )
     return having[0]
 
@@ -171,7 +181,8 @@ def _labels_and_split(
 ) -> tuple[Labels | None, Split | None]:
     if options.label is not None and part.table is None:
         raise UserError(
-            f"dataset.label={options.label} needs a node table, and none was found. Name it with dataset.nodes=FILE."
+            f"dataset.label={options.label} needs a node table, and none was found. Name it with "
+            "dataset.nodes=FILE."
         )
     labels, split = part.read_labels(), part.read_split()
     if labels is None:
@@ -180,7 +191,8 @@ def _labels_and_split(
         split = read_split(str(found.split), Npz(found.split), part.rows)
         if split is None:
             raise UserError(
-                f"{found.split} holds no split. It needs train_mask, val_mask and test_mask, or train_idx and so on."
+                f"{found.split} holds no split. It needs train_mask, val_mask and test_mask, or "
+                "train_idx and so on."
             )
     split, extra = labels.settle(origin, split, options.split_seed), len(part.index) - part.rows
     values = np.pad(labels.values, [(0, extra), (0, 0)][: labels.values.ndim])
@@ -202,7 +214,8 @@ def _features(
         return NodePart(count, width, chunks)
     if not found.features:
         raise UserError(
-            "The model was trained with features from a file. Name the newer graph's with dataset.features=FILE."
+            "The model was trained with features from a file. Name the newer graph's with "
+            "dataset.features=FILE."
         )
     encoding["matrix"], matrix = read_matrix(found.features, part.index, encoding.get("matrix"))
 

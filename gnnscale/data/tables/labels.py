@@ -29,6 +29,8 @@ def read_labels(columns: list[Column], reader: Reader, task: str) -> Labels:
         return Labels.of_flags(column.origin, flags, [each.name for each in columns])
     texts = as_text(column.cells)
     texts = pc.if_else(pc.is_in(pc.ascii_lower(texts), _UNLABELLED), None, texts)
+    if _holds_flags(texts):
+        return Labels.of_array(origin, parse(column, "list", _FIX), task)
     if task == "multilabel" or (task == "auto" and _lists_labels(texts.drop_null())):
         return _several(origin, texts)
     written = reader.spelling(column) if task != "classes" else None
@@ -39,7 +41,8 @@ def read_labels(columns: list[Column], reader: Reader, task: str) -> Labels:
     numbers, names = _number(texts)
     if task == "auto" and len(names) > max(FEW_VALUES, (numbers >= 0).sum() // 2):
         raise NotLabels(
-            f"{origin} hardly ever repeats, so it names nodes and not classes. Choose another with dataset.label."
+            f"{origin} hardly ever repeats, so it names nodes and not classes. Choose another "
+            "with dataset.label."
         )
     return Labels.of_classes(origin, numbers, names)
 
@@ -59,7 +62,9 @@ def _is_mostly_quantity(column: Column, written: str) -> bool:
 
 
 def _number(texts: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
-    """Spellings that differ only in letter case, or as 3 and 3.0, are one class, under the commonest."""
+    """Spellings that differ only in letter case, or as 3 and 3.0, are one class, under the
+    commonest.
+    """
     found = texts.drop_null().value_counts()
     if len(found) > 4 * MOST_CLASSES:
         return np.zeros(len(texts), np.int32), found.field(0).to_pylist()
@@ -79,11 +84,21 @@ def _class_key(spelling: str) -> tuple[int, float, str]:
     return (0, int(whole), "") if is_number else (1, 0, spelling.casefold())
 
 
+def _holds_flags(texts: pa.ChunkedArray) -> bool:
+    """Whether each cell is a list of 0 and 1, all of one length."""
+    distinct = texts.drop_null().unique()
+    lists = pc.match_substring_regex(distinct, r"^\[?[01](\.0?)?([,; ]+[01](\.0?)?)+\]?$")
+    return 0 < lists.true_count == len(distinct) and len(pc.utf8_length(distinct).unique()) == 1
+
+
 def _lists_labels(texts: pa.ChunkedArray) -> bool:
-    """Whether cells join labels with ; or |, or with commas between words that also stand alone."""
-    distinct = texts.unique()
-    if pc.any(pc.match_substring_regex(distinct, r"[;|]|^\[.*\]$")).as_py():
-        return True
+    """Whether cells join words that also occur in other company, or with commas, that also stand
+    alone.
+    """
+    distinct = pc.ascii_trim(texts.unique(), "[]")
+    if pc.any(pc.match_substring_regex(texts.unique(), r"[;|]|^\[.*,.*\]$")).as_py():
+        pieces = pc.ascii_trim(pc.split_pattern_regex(distinct, "[;|,]").flatten(), "'\" ")
+        return len(pieces.unique()) < len(pieces)
     joined = distinct.filter(pc.match_substring_regex(distinct, r"\D,|,\D"))
     pieces = pc.ascii_trim_whitespace(pc.split_pattern(joined, ",").flatten())
     return 2 * pc.is_in(pieces, distinct).true_count > len(pieces)
@@ -97,7 +112,8 @@ def _several(origin: str, texts: pa.ChunkedArray) -> Labels:
     Labels.of_classes(origin, numbers, names)  # for its check on the count
     if len(texts) * len(names) > _MOST_FLAGS:
         raise UserError(
-            f"{origin} has {len(names):,} labels for {len(texts):,} nodes; their product may be {_MOST_FLAGS:,} at most. Drop the rare ones."
+            f"{origin} has {len(names):,} labels for {len(texts):,} nodes; their product may be "
+            f"{_MOST_FLAGS:,} at most. Drop the rare ones."
         )
     flags = np.zeros((len(texts), len(names)), np.uint8)
     flags[pc.list_parent_indices(lists).to_numpy()[numbers >= 0], numbers[numbers >= 0]] = 1
@@ -123,7 +139,8 @@ def read_split(column: Column) -> Split:
     if not understood.all():
         raise column.error(
             int(understood.argmin()),
-            "but a split is train, val, test or empty. Correct it, or list the column in dataset.ignore.",
+            "but a split is train, val, test or empty. Correct it, or list the column in "
+            "dataset.ignore.",
         )
     return complete_split(
         column.origin, {part: np.flatnonzero(mask) for part, mask in masks.items() if mask.any()}

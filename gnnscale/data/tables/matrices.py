@@ -29,12 +29,14 @@ def _from_npy(path: Path, index: IdIndex) -> tuple[int, Rows]:
     matrix = read_npy(path)
     if matrix.ndim != 2 or len(matrix) != len(index):
         raise UserError(
-            f"{path} has shape {matrix.shape}, but needs a row for each of the {len(index):,} nodes, in the node table's order."
+            f"{path} has shape {matrix.shape}, but needs a row for each of the {len(index):,} "
+            "nodes, in the node table's order."
         )
     places = index.find(pa.array(np.arange(len(index))).cast(pa.string()))
     if (places >= 0).all() and (np.diff(places) != 1).any():
         raise UserError(
-            f"The rows of {path} may follow the node table's order or the ids 0 to {len(index) - 1}, which differ. Sort both by id."
+            f"The rows of {path} may follow the node table's order or the ids 0 to "
+            f"{len(index) - 1}, which differ. Sort both by id."
         )
     return matrix.shape[1], lambda rows: matrix[rows]
 
@@ -53,9 +55,7 @@ def _from_json(path: Path, index: IdIndex, width: int | None) -> tuple[int, Rows
             raise ValueError("none of its keys is a node's id")
     lengths, values = np.asarray(lists.value_lengths().fill_null(0)), np.asarray(lists.flatten())
     owners = np.repeat(nodes, lengths)
-    if (lengths == lengths[0]).all() and (
-        (values % 1 != 0) | (values < 0) | (values.max(initial=0) <= 1)
-    ).any():
+    if (lengths == (width or lengths[0])).all():
         columns = np.tile(np.arange(lengths[0]), len(lengths))
         width = int(lengths[0])
     elif ((values % 1 == 0) & (values >= 0) & (values < MOST_FEATURES)).all():
@@ -63,7 +63,8 @@ def _from_json(path: Path, index: IdIndex, width: int | None) -> tuple[int, Rows
         width = width or int(columns.max(initial=0)) + 1
     else:
         raise UserError(
-            f"{path} must give each node a vector of one length, or feature numbers from 0 to {MOST_FEATURES - 1:,}."
+            f"{path} must give each node a vector of one length, or feature numbers from 0 to "
+            f"{MOST_FEATURES - 1:,}."
         )
     order = np.flatnonzero((owners >= 0) & (columns < width))
     order = order[owners[order].argsort(kind="stable")]

@@ -13,8 +13,9 @@ from gnnscale.data.ids import IdIndex
 from gnnscale.data.labels import Labels, Split
 from gnnscale.data.tables import labels as labelling
 from gnnscale.data.tables.features import Encoding, Reader
+from gnnscale.data.tables.layout import plain
 from gnnscale.data.tables.numbers import Column
-from gnnscale.data.tables.table import Table, as_text, plain
+from gnnscale.data.tables.table import Table, as_text
 from gnnscale.errors import UserError
 
 if TYPE_CHECKING:
@@ -30,7 +31,10 @@ def listed(setting: Any) -> list[Any]:
 
 
 class Nodes:
-    """Nodes are numbered by their row. Those that only edges name come after, with every cell missing."""
+    """Nodes are numbered by their row.
+
+    Those that only edges name come after, with every cell missing.
+    """
 
     def __init__(self, kind: str, path: Path | None, options: "Files") -> None:
         self.kind, self.options, self.index, self.rows = kind, options, IdIndex(), 0
@@ -68,7 +72,8 @@ class Nodes:
         number = self.table.require(name, key)
         if number not in self.columns:
             raise UserError(
-                f"{self.table.path}: column '{name}' cannot be used for {key}, since it has another role. Name another."
+                f"{self.table.path}: column '{name}' cannot be used for {key}, since it has "
+                "another role. Name another."
             )
         return self._take(number, role)
 
@@ -77,7 +82,9 @@ class Nodes:
         return self.columns.pop(number)
 
     def number(self, ends: pa.Array) -> None:
-        """Find the id column, helped by some of the ids that the edges use, and number the rows by it."""
+        """Find the id column, helped by some of the ids that the edges use, and number the rows by
+        it.
+        """
         if self.table is None:
             return
         column = self._id_column(self.table, ends.unique())
@@ -102,19 +109,23 @@ class Nodes:
             return self.take(self.options.id, "dataset.id", "id")
 
         def overlap(number: int) -> float:
-            cells = as_text(self.columns[number].cells)
+            found = pc.is_in(ends, as_text(self.columns[number].cells))
+            return found.true_count / max(1, min(len(ends), self.rows))
+
+        def is_candidate(number: int) -> bool:
+            hinted = number < 3 or plain(table.names[number]).endswith(("id", "name"))
             return (
-                pc.is_in(cells, ends).combine_chunks().true_count
-                / max(1, min(len(ends), self.rows))
-                * (len(cells.unique()) == self.rows)
+                hinted
+                and len(self.columns[number].cells.unique()) > 0.9 * self.rows
+                and overlap(number) > 0.9
             )
+
+        def rank(number: int) -> tuple[bool, float]:  # a data frame's own index comes last
+            return plain(table.names[number]) not in ("", "unnamed:_0", "index"), overlap(number)
 
         named = table.find(*ID_NAMES, f"{self.kind}_id", self.kind)
         if named is None or overlap(named) < 0.5:
-            hinted = [
-                i for i in self.columns if i < 3 or plain(table.names[i]).endswith(("id", "name"))
-            ]
-            named = next((i for i in hinted[:20] if overlap(i) > 0.9), named)
+            named = max(filter(is_candidate, self.columns), key=rank, default=named)
         if named is None and not (
             table.has_header
             and np.isin(ends.to_pylist(), np.arange(self.rows).astype(str)).mean() > 0.5
@@ -123,14 +134,19 @@ class Nodes:
         return None if named is None else self._take(named, "id")
 
     def read_labels(self) -> Labels | None:
-        """From the named columns; else from one with a usual name, or the last of a table with no header."""
+        """From the named columns; else from one with a usual name, or the last of a table with no
+        header.
+        """
         table, label = self.table, listed(self.options.label)
         if table is None:
             return None
         if label:
             columns = [self.take(name, "dataset.label", "label") for name in label]
             return labelling.read_labels(columns, self.reader, self.options.task)
-        number = table.find(*LABEL_NAMES) if table.has_header else len(table.names) - 1
+        usual = [
+            name for name in LABEL_NAMES if name != "y" or not self.has("x")
+        ]  # not a coordinate
+        number = table.find(*usual) if table.has_header else len(table.names) - 1
         if number is None or number not in self.columns:
             return None
         try:
@@ -141,7 +157,9 @@ class Nodes:
         return labels
 
     def read_split(self) -> Split | None:
-        """Whatever looks like a split is taken out of the columns, whether or not it is the one used."""
+        """Whatever looks like a split is taken out of the columns, whether or not it is the one
+        used.
+        """
         named, split = self.options.split, None
         if named and named != "random" and not named.endswith(".npz"):
             split = labelling.read_split(self.take(named, "dataset.split", "split"))
@@ -173,7 +191,8 @@ class Nodes:
 
     def learn_encodings(self, training: np.ndarray) -> list[Encoding]:
         """In order of name, so that the order of a table's columns changes nothing."""
-        options, encodings = self.options, []
+        options = self.options
+        encodings: list[Encoding] = []
         forced = {
             plain(name): kind
             for kind, names in (("number", options.numeric), ("category", options.categorical))
@@ -196,7 +215,8 @@ class Nodes:
             if kind in ("number", "category"):
                 if any(plain(encoding["name"]) == name for encoding in encodings[-1:]):
                     raise UserError(
-                        f"{column.origin} has two columns named '{column.name}'. Rename or remove one."
+                        f"{column.origin} has two columns named '{column.name}'. Rename or remove "
+                        "one."
                     )
                 encodings.append(self.reader.learn(column, kind, training))
         return encodings
@@ -205,7 +225,8 @@ class Nodes:
         """A row for every node, those without a row in the table included."""
         if self.table is None:
             raise UserError(
-                f"The model needs a {self.kind} table with the column '{encodings[0]['name']}'. Add it, or name it in dataset.nodes."
+                f"The model needs a {self.kind} table with the column '{encodings[0]['name']}'. "
+                "Add it, or name it in dataset.nodes."
             )
         columns, extra = [], len(self.index) - self.rows
         by_name = {plain(column.name): column for column in self.columns.values()}

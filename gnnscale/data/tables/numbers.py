@@ -1,7 +1,7 @@
 """Columns of numbers, however they are written."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,12 @@ from gnnscale.errors import UserError
 
 MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "\\n"])
 _FLAGS = pa.array(["false", "no", "true", "yes"])
-_CLUTTER = r"[\s\x{a0}\x{202f}'’$€£¥%]|^\+"  # noqa: RUF001
+_SIGNS = r"[$€£¥%]|^\+"
+_GAPS = r"[\s\x{a0}\x{202f}'’]"  # between thousands
 _EXPONENT = r"(e[-+]?\d+)?"
 _SPELLINGS = {
-    "point": rf"^-?((\d+|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d*)?|\.\d+|inf|infinity){_EXPONENT}$",
-    "comma": rf"^-?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d*)?|,\d+|inf|infinity){_EXPONENT}$",
+    "point": rf"^-?((\d+|[1-9]\d{{0,2}}([, ]\d{{3}})+)(\.\d*)?|\.\d+|inf|infinity){_EXPONENT}$",
+    "comma": rf"^-?((\d+|[1-9]\d{{0,2}}([. ]\d{{3}})+)(,\d*)?|,\d+|inf|infinity){_EXPONENT}$",
 }
 _LIST = (
     r"^[\[({]?\s*(-?[\d.]+(e[-+]?\d+)?[,; ]+){2,}-?[\d.]+(e[-+]?\d+)?\s*[\])}]?$|^\[[-\d.e+, ]+\]$"
@@ -35,10 +36,11 @@ class Column:
     def __getitem__(self, rows: slice) -> "Column":
         return Column(self.origin, self.name, self.cells[rows], self.first_row + rows.start)
 
-    def error(self, row: int, problem: str) -> UserError:
+    def error(self, row: SupportsInt, problem: str) -> UserError:
         cell = str(self.cells[int(row)].as_py())[:40]
         return UserError(
-            f"{self.origin}: column '{self.name}' has '{cell}' in data row {self.first_row + row + 1}, {problem}"
+            f"{self.origin}: column '{self.name}' has '{cell}' in data row "
+            f"{self.first_row + int(row) + 1}, {problem}"
         )
 
 
@@ -57,6 +59,9 @@ def spelling(column: Column, decimal: str | None = None, delimiter: str = "") ->
         return "point"
     present = cells.filter(~is_missing(cells))
     tidy = _tidy(present)
+    is_flag = np.asarray(pc.is_in(pc.ascii_lower(present), _FLAGS))
+    if is_flag.any() and not (is_flag | np.asarray(pc.is_in(present, pa.array(["0", "1"])))).all():
+        tidy = pc.if_else(is_flag, present, tidy)  # NO may be Norway
     fits = {
         name: np.asarray(pc.match_substring_regex(tidy, pattern))
         for name, pattern in _SPELLINGS.items()
@@ -71,19 +76,26 @@ def spelling(column: Column, decimal: str | None = None, delimiter: str = "") ->
     if 2 * (fits["point"] | fits["comma"]).sum() <= len(present):
         return None if len(present) else "point"
     if decimal is None and counts["point"] == counts["comma"]:
-        # Where every cell has the mark, both readings are the same once standardised.
-        marked = np.asarray(pc.match_substring_regex(tidy, "[.,]" if delimiter == ";" else ","))
-        if marked.any() and not marked.all():
+        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        if delimiter == ";" and pc.any(pc.match_substring(tidy, ",")).as_py():
+            return "comma"
+        marked = np.asarray(pc.match_substring(tidy, "." if delimiter == ";" else ","))
+        if marked.any() and not (delimiter == ";" and marked.all()):
             example = present[int(marked.argmax())].as_py()
             raise UserError(
-                f"{column.origin}: in column '{column.name}', the mark in '{example}' may be a decimal "
-                "one or a thousands one. Say which the file has: dataset.decimal=point or dataset.decimal=comma."
+                f"{column.origin}: in column '{column.name}', the mark in '{example}' may be a "
+                "decimal "
+                "one or a thousands one. Say which the file has: dataset.decimal=point or "
+                "dataset.decimal=comma."
             )
     return decimal or max(counts, key=lambda name: counts[name])
 
 
 def parse(column: Column, written: str, fix: str) -> np.ndarray:
-    """A row of float64 for each cell, NaN where it is missing. `fix` is for a cell that is no number."""
+    """A row of float64 for each cell, NaN where it is missing.
+
+    `fix` is for a cell that is no number.
+    """
     if written == "list":
         values = _parse_lists(column, fix)
     elif is_numeric(column.cells.type):
@@ -96,7 +108,7 @@ def parse(column: Column, written: str, fix: str) -> np.ndarray:
         if not fits.all():
             raise column.error(int(fits.argmin()), f"where the other cells are numbers. {fix}")
         tidy = pc.replace_substring(
-            pc.replace_substring(tidy, "," if written == "point" else ".", ""), ",", "."
+            pc.replace_substring_regex(tidy, "[, ]" if written == "point" else "[. ]", ""), ",", "."
         )
         values = np.asarray(tidy.cast(pa.float64()))[:, None]
     if (huge := (np.abs(values) > 1e100).any(1)).any():
@@ -115,11 +127,10 @@ def _plain_numbers(cells: Any) -> np.ndarray | None:
 
 def _tidy(cells: Any) -> Any:
     cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
+    bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, _SIGNS, ""))
+    signed = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([^-]+)-$|^-\s+(.*)$", r"-\1\2\3")
     flags = pc.divide(pc.index_in(cells, _FLAGS), 2).cast(pa.string())
-    bare = pc.replace_substring_regex(
-        pc.replace_substring_regex(cells, _CLUTTER, ""), r"^\((.*)\)$|^([^-]+)-$", r"-\1\2"
-    )
-    return pc.coalesce(flags, bare)
+    return pc.coalesce(flags, pc.replace_substring_regex(signed, _GAPS, " "))
 
 
 def _parse_lists(column: Column, fix: str) -> np.ndarray:
@@ -139,7 +150,8 @@ def _parse_lists(column: Column, fix: str) -> np.ndarray:
         )
     if flat is None:
         raise UserError(
-            f"{column.origin}: a list in column '{column.name}' holds something that is not a number. {fix}"
+            f"{column.origin}: a list in column '{column.name}' holds something that is not a "
+            f"number. {fix}"
         )
     values = np.full((len(present), width), np.nan)
     values[present] = flat.reshape(-1, width)

@@ -5,7 +5,7 @@ numbered from `indptr[v] + v` to `indptr[v + 1] + v`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -21,7 +21,10 @@ from gnnscale.ops.cpu.sampling import TURN
 from gnnscale.ops.cpu.simd import STRIP, element, load, prefetch, store, total, zeros
 from gnnscale.ops.forms import CHANCE_BITS, SLOPE, Attention, Transposed
 
-_ZERO, _ONE, _SLOPE = np.float32(0), np.float32(1), np.float32(SLOPE)
+# A bare float or a signed index would cost a conversion or a test in the inner loops.
+_single: Any = np.float32
+_unsigned: Any = np.uintp
+_ZERO, _ONE, _SLOPE = _single(0), _single(1), _single(SLOPE)
 
 
 class _Grads(NamedTuple):
@@ -34,11 +37,11 @@ class _Grads(NamedTuple):
 @inlined
 def _exp(x: float) -> float:
     """exp(x) for x <= 0, to float precision. A call to the C library would spill every register."""
-    y = max(x, np.float32(-87)) * np.float32(1 / math.log(2))
-    whole = np.floor(y + np.float32(0.5))
-    r, series = (y - whole) * np.float32(math.log(2)), _ONE
+    y = max(x, _single(-87)) * _single(1 / math.log(2))
+    whole = np.floor(y + _single(0.5))
+    r, series = (y - whole) * _single(math.log(2)), _ONE
     for term in (6, 5, 4, 3, 2, 1):
-        series = _ONE + series * r * np.float32(1 / term)
+        series = _ONE + series * r * _single(1 / term)
     return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
@@ -53,7 +56,7 @@ def _dots(
         for j in range(0, width, STRIP):
             lanes = first_lanes(width - j)
             sums += load(work.table, start + j, lanes) * load(vectors, at + h * width + j, lanes)
-        out[np.uintp(entry), np.uintp(h)] = total(sums)
+        out[_unsigned(entry), _unsigned(h)] = total(sums)
 
 
 @inlined
@@ -94,13 +97,13 @@ def _dropout(work: Attention, v: int, entry: int, head: int) -> float:
         return _ONE
     counter = (entry - v - work.indptr[v]) * len(work.source_vector) + head
     survives = below(hash64(work.key[0], work.ids[v]), counter, certain) < work.keep
-    return np.float32(certain / work.keep) if survives else _ZERO
+    return _single(certain / work.keep) if survives else _ZERO
 
 
 @inlined
 def _softmax(work: Attention, v: int, h: int, own: float, shares: Matrix) -> None:
     """Turn one head's scores into shares, each signed by its side of the LeakyReLU."""
-    heads, top, mass = shares.shape[1], np.float32(-np.inf), _ZERO
+    heads, top, mass = shares.shape[1], _single(-np.inf), _ZERO
     for e in _entries(work, v):
         top = max(top, element(shares, (e + v) * heads + h) + own)
     top = max(top, _slope(work) * top)
@@ -110,9 +113,9 @@ def _softmax(work: Attention, v: int, h: int, own: float, shares: Matrix) -> Non
         if len(work.weight) and e < work.indptr[v + 1]:
             share *= element(work.weight, e)
         mass += share
-        shares[np.uintp(e + v), np.uintp(h)] = math.copysign(share, score)
+        shares[_unsigned(e + v), _unsigned(h)] = math.copysign(share, score)
     for e in _entries(work, v):
-        shares[np.uintp(e + v), np.uintp(h)] /= mass
+        shares[_unsigned(e + v), _unsigned(h)] /= mass
 
 
 @helper
@@ -149,7 +152,7 @@ def _attend(work: Attention, shares: Matrix, out: Matrix, threads: int) -> None:
 
 
 def attend(work: Attention) -> tuple[Tensor, Tensor]:
-    """Each destination's weighted sums, heads side by side, and the shares for the backward pass."""
+    """Each destination's weighted sums, heads side by side, and the signed shares."""
     heads, width = work.source_vector.shape
     shares = torch.empty(len(work.sources) + len(work.own), heads)
     out = torch.empty(len(work.own), heads * width)
@@ -158,16 +161,18 @@ def attend(work: Attention) -> tuple[Tensor, Tensor]:
 
 
 @inlined
-def _softmax_backward(work: Attention, v: int, h: int, shares: Matrix, to_score: Matrix) -> float:
+def _softmax_backward(
+    work: Attention, v: int, head: int, shares: Matrix, to_score: Matrix
+) -> float:
     """Turn one head's gradients for the shares into those for the scores, and return their sum."""
-    mean, own, h = _ZERO, _ZERO, np.uintp(h)
+    mean, own, h = _ZERO, _ZERO, _unsigned(head)
     for e in _entries(work, v):
-        to_score[np.uintp(e + v), h] *= _dropout(work, v, e + v, np.intp(h))
-        mean += abs(shares[np.uintp(e + v), h]) * to_score[np.uintp(e + v), h]
+        to_score[_unsigned(e + v), h] *= _dropout(work, v, e + v, head)
+        mean += abs(shares[_unsigned(e + v), h]) * to_score[_unsigned(e + v), h]
     for e in _entries(work, v):
-        share = shares[np.uintp(e + v), h]
-        grad = max(share, -_slope(work) * share) * (to_score[np.uintp(e + v), h] - mean)
-        to_score[np.uintp(e + v), h] = grad
+        share = shares[_unsigned(e + v), h]
+        grad = max(share, -_slope(work) * share) * (to_score[_unsigned(e + v), h] - mean)
+        to_score[_unsigned(e + v), h] = grad
         own += grad
     return own
 

@@ -131,7 +131,10 @@ def pair_columns(rows: Matrix, count: int, groups: int, inner: int, out: Matrix)
 
 @helper
 def pair_rows(rows: Matrix, count: int, out: Matrix) -> None:
-    """Pair each of the first half of `count` rows with its like in the second. `out` may be `rows`."""
+    """Pair each of the first half of `count` rows with its like in the second.
+
+    `out` may be `rows`.
+    """
     half, stride = (count + 1) // 2, rows.shape[1]
     for i in range(half):
         for column in range(0, stride, STRIP):

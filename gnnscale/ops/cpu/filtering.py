@@ -4,7 +4,7 @@ A first pass notes a bit for each edge, and a second copies the marked ones, so 
 the edges that are kept and not the edges that are scanned.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -50,7 +50,7 @@ def _mark_node(scan: _Scan, i: int, members: Ids, fanout: int, key: int) -> None
     threshold = np.uint32(min((fanout << 32) // max(end - start, 1), 2**32 - 1))
     kept = 0
     for word, first in enumerate(range(start, end, 64)):
-        marks = 0
+        marks: Any = 0
         if len(members):
             for j in range(min(64, end - first)):
                 u = element(scan.indices, first + j)

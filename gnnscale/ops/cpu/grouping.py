@@ -46,7 +46,10 @@ def move_nodes(graph: Graph, labels: np.ndarray, cap: int, rounds: int = ROUNDS 
 
 
 def group_nodes(graph: Graph, cap: int) -> np.ndarray:
-    """Each node's group, numbered from 0. Groups that stay tiny, as isolated nodes do, are pooled."""
+    """Each node's group, numbered from 0.
+
+    Groups that stay tiny, as isolated nodes do, are pooled.
+    """
     labels = move_nodes(graph, np.arange(graph.nodes, dtype=np.int32), cap, ROUNDS)
     sizes = np.bincount(labels)
     large, pool = sizes > cap // 4, max(cap // 4, 1)

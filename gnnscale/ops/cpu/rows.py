@@ -1,5 +1,7 @@
 """Make the rows of one tile: gather them from a table, and finish them."""
 
+from typing import Any
+
 import numpy as np
 
 from gnnscale.ops.arrays import Bits, Matrix
@@ -11,7 +13,7 @@ from gnnscale.ops.forms import CHANCE_BITS, Finish, Mixing
 RUN = 16  # edges summed in registers at a time; their rows are fetched one run ahead
 OWN_AHEAD = 4  # how many destinations ahead own rows are fetched
 LINE = 16  # floats in a cache line
-ONE = np.float32(1)  # a bare 1.0 would widen the arithmetic to doubles
+ONE: Any = np.float32(1)  # a bare 1.0 would widen the arithmetic to doubles
 
 
 @inlined
@@ -100,7 +102,7 @@ def _own_part(
 def finish_rows(
     finish: Finish, rows: Matrix, first: int, count: int, out: Matrix, mask: Bits
 ) -> None:
-    """Finish the top `count` of `rows` into `out` from row `first`, noting in `mask` what passed."""
+    """Finish the top `count` of `rows` into `out` from row `first`, and mask what passed."""
     width, certain = out.shape[1], 1 << CHANCE_BITS
     scale = certain / finish.keep
     for v in range(first, first + count):

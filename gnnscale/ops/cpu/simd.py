@@ -200,7 +200,7 @@ def add_pairs(_: Any, sums: Any, scalar: Any, panel: Any) -> Any:
             parts.append(
                 _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", floats, part, right, left)
             )
-        front, back = _take(builder, *parts[:2], range(32)), _take(builder, *parts[2:], range(32))
+        front, back = (_take(builder, parts[i], parts[i + 1], range(32)) for i in (0, 2))
         return _take(builder, front, back, range(64))
 
     return sums(sums, types.float32, panel), build

@@ -20,7 +20,7 @@ TRIES = 32  # after which a step is taken as drawn, so that no p or q can stall 
 def _step(
     indptr: Offsets, indices: Ids, before: int, here: int, p: float, q: float, key: int
 ) -> int:
-    """A neighbour, by rejection: weighted 1/p if it is `before`, 1 if next to that, and else 1/q."""
+    """A neighbour, by rejection: weighted 1/p if it is `before`, 1 if next to that, else 1/q."""
     degree, there = indptr[here + 1] - indptr[here], here
     for attempt in range(TRIES if degree else 0):
         there = indices[indptr[here] + below(key, 2 * attempt, degree)]

@@ -1,8 +1,12 @@
-"""The products of `dense.py` for a tile that is mostly zeros, such as bags of words."""
+"""The products of `dense.py` for a tile that is mostly zeros.
 
+Such are bags of words, and whatever has been through ReLU and dropout.
+"""
+
+import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gnnscale.ops.arrays import Matrix, Stack
+from gnnscale.ops.arrays import Matrix, Offsets, Stack
 from gnnscale.ops.cpu.jit import helper, inlined
 from gnnscale.ops.cpu.rows import first_lanes
 from gnnscale.ops.cpu.simd import (
@@ -17,8 +21,10 @@ from gnnscale.ops.cpu.simd import (
     zero_panel,
 )
 
-SPARSE = 7  # skipping zeros pays where fewer than one element in this many is not zero
-PROBE = 12  # every so many rows are counted
+# Skipping zeros pays below these shares of other elements. Narrow registers gain less.
+MULTIPLY_BELOW = 0.14
+CORRELATE_BELOW = 0.36 if PANEL == STRIP else 0.14
+PROBE = 16  # every so many rows are counted
 
 
 @inlined
@@ -27,13 +33,13 @@ def _filled(rows: Matrix, i: int, column: int, inner: int) -> int:
 
 
 @helper
-def is_sparse(rows: Matrix, count: int, inner: int) -> bool:
+def density(rows: Matrix, count: int, inner: int) -> float:
     filled = seen = 0
     for i in range(0, count, PROBE):
         seen += inner
         for column in range(0, inner, STRIP):
             filled += count_bits(_filled(rows, i, column, inner))
-    return filled * SPARSE < seen
+    return filled / seen
 
 
 @inlined
@@ -57,14 +63,45 @@ def multiply(rows: Matrix, count: int, panels: Stack, out: Matrix) -> None:
                     _add_multiple(out, to + p * PANEL, factor, panels, (p * inner + k) * PANEL)
 
 
+@inlined
+def _transpose_bits(words: Offsets, at: int) -> None:
+    """Mirror a square of 64 by 64 bits, by swapping ever smaller corners."""
+    size, low = 32, 0xFFFFFFFF
+    while size:
+        for first in range(at, at + 64, 2 * size):
+            for i in range(first, first + size):
+                swap = (element(words, i) >> size ^ element(words, i + size)) & low
+                words[np.uintp(i)] ^= swap << size
+                words[np.uintp(i + size)] ^= swap
+        size >>= 1
+        low ^= low << size
+
+
 @helper
-def correlate(rows: Matrix, partner: Matrix, count: int, sums: Stack) -> None:
-    _, inner, padded = sums.shape
-    for column in range(0, inner, STRIP):  # outermost, so that these rows of `sums` stay in cache
-        for i in range(count):
-            filled = _filled(rows, i, column, inner)
-            while filled:
-                k, filled = column + trailing_zeros(filled), filled & (filled - 1)
-                factor = element(rows, i * rows.shape[1] + k)
-                for j in range(0, padded, PANEL):
-                    _add_multiple(sums, k * padded + j, factor, partner, i * partner.shape[1] + j)
+def correlate(sparse: Matrix, full: Matrix, count: int, words: Offsets, sums: Matrix) -> None:
+    """`sums += sparse.T @ full`, by 64 rows, with two panels of a row of `sums` in registers."""
+    columns, padded = sums.shape
+    for first in range(0, count, 64):
+        for column in range(0, columns, STRIP):
+            for i in range(64):
+                words[column + i] = (
+                    _filled(sparse, first + i, column, columns) if first + i < count else 0
+                )
+            _transpose_bits(words, column)
+        for j in range(0, padded, 2 * PANEL):
+            second = PANEL if j + PANEL < padded else 0  # a lone panel is summed twice over
+            for column in range(columns):
+                filled, to = element(words, column), column * padded + j
+                if not filled:
+                    continue
+                left, right = load_panel(sums, to, -1), load_panel(sums, to + second, -1)
+                while filled:
+                    i, filled = first + trailing_zeros(filled), filled & (filled - 1)
+                    factor, at = (
+                        element(sparse, i * sparse.shape[1] + column),
+                        i * full.shape[1] + j,
+                    )
+                    left += factor * load_panel(full, at, -1)
+                    right += factor * load_panel(full, at + second, -1)
+                store(sums, to, left, -1)
+                store(sums, to + second, right, -1)

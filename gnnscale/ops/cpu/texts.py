@@ -15,7 +15,7 @@ LOW = 0xFFFFFFFF
 def _fingerprints(starts: ReadIds, content: ReadBytes, out: Bits) -> None:
     for i in range(len(out)):
         start, end = element(starts, i), element(starts, i + 1)
-        one, other = np.int64(end - start), -np.int64(end - start)
+        one, other = end - start, start - end
         for at in range(start, end, 8):
             word = 0
             for byte in range(at, min(at + 8, end)):
@@ -48,7 +48,10 @@ def _look_up(slots: Bits, prints: Bits, count: int, out: Ids) -> None:
 
 
 def look_up(slots: np.ndarray, prints: np.ndarray, count: int) -> np.ndarray:
-    """Each text's number in an open-addressed table. New ones get numbers from `count` on, or -1 if that is -1."""
+    """Each text's number in an open-addressed table.
+
+    New ones get numbers from `count` on, or -1 if that is -1.
+    """
     out = np.empty(len(prints), np.int32)
     _look_up(slots, prints, count, out)
     return out

@@ -7,6 +7,7 @@ memory and sums are added in the same order on every run.
 from typing import NamedTuple
 
 import numba
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numba import prange
@@ -20,14 +21,11 @@ from gnnscale.ops.cpu.rows import LINE, finish_rows, first_lanes, gather, live_l
 from gnnscale.ops.cpu.simd import PANEL, STRIP, load, store
 from gnnscale.ops.forms import Finish, Mixing
 
-TILE = 16 * dense.HEIGHT
+TILE = 21 * dense.HEIGHT  # and just under twice the 64 rows that a sparse product takes
+MOST_FLIPPED = 1024  # wider rows are themselves the sparse side, if either is
 
 _NO_MATRIX, _NO_STACK = torch.empty(0, 0), torch.empty(0, 0, 0)
 _NO_BITS = torch.empty(0, 0, dtype=torch.int64)
-
-
-# A thread's gathered rows, those as bfloat16 pairs, the other operand or the product, and its sums.
-_Scratch = tuple[Matrix, Matrix, Matrix, Stack]
 
 
 class _Pass(NamedTuple):
@@ -42,66 +40,76 @@ class _Pass(NamedTuple):
     bf16: bool
 
 
+class _Scratch(NamedTuple):
+    """Each has a part for each thread."""
+
+    rows: Stack  # gathered
+    paired: Stack  # those as bfloat16 pairs
+    spare: Stack  # the partner's rows, or the product
+    words: Bits
+    sums: Stack
+    flipped: Stack  # more sums, transposed, from tiles where the partner is the sparse one
+
+
 @inlined
-def _correlate(work: _Pass, first: int, count: int, scratch: _Scratch, skips: bool) -> None:
-    rows, paired, spare, sums = scratch
-    width = work.partner.shape[1]
+def _correlate(
+    work: _Pass, first: int, count: int, scratch: _Scratch, thread: int, density: float
+) -> None:
+    rows, spare, width = scratch.rows[thread], scratch.spare[thread], work.partner.shape[1]
     for i in range(count):
         for column in range(0, width, STRIP):
             lanes = first_lanes(width - column) & live_lanes(work.partner_mask, first + i, column)
             row = load(work.partner, (first + i) * width + column, lanes)
             store(spare, i * spare.shape[1] + column, row, -1)
-    if skips:
-        sparse.correlate(rows, spare, count, sums)
+    partner_density = sparse.density(spare, count, width) if scratch.flipped.size else 1
+    if min(density, partner_density) < sparse.CORRELATE_BELOW:
+        if density <= partner_density:
+            sparse.correlate(rows, spare, count, scratch.words[thread], scratch.sums[thread])
+        else:
+            sparse.correlate(spare, rows, count, scratch.words[thread], scratch.flipped[thread])
         return
     if work.bf16:
-        dense.pair_rows(rows, count, paired)
+        dense.pair_rows(rows, count, scratch.paired[thread])
         dense.pair_rows(spare, count, spare)
-        rows, count = paired, (count + 1) // 2
+        rows, count = scratch.paired[thread], (count + 1) // 2
+    sums = scratch.sums[thread * work.groups : (thread + 1) * work.groups]
     dense.correlate(rows, spare, count, width // work.groups, sums, work.bf16)
 
 
 @inlined
-def _multiply(work: _Pass, count: int, scratch: _Scratch, skips: bool) -> None:
-    rows, paired, spare, sums = scratch
-    if skips:
+def _multiply(work: _Pass, count: int, scratch: _Scratch, thread: int, density: float) -> None:
+    rows, spare = scratch.rows[thread], scratch.spare[thread]
+    if density < sparse.MULTIPLY_BELOW:
         sparse.multiply(rows, count, work.panels, spare)
         return
     if work.bf16:
-        dense.pair_columns(rows, count, work.groups, sums.shape[1], paired)
-        rows = paired
+        dense.pair_columns(rows, count, work.groups, scratch.sums.shape[1], scratch.paired[thread])
+        rows = scratch.paired[thread]
     width = work.out.shape[1] // work.groups
     dense.multiply(rows, count, work.panels, work.groups, width, spare, work.bf16)
 
 
 @helper
-def _thread(
-    mixing: Mixing, finish: Finish, work: _Pass, first: int, step: int, scratch: _Scratch
-) -> None:
-    rows, _, spare, sums = scratch
+def _thread(mixing: Mixing, finish: Finish, work: _Pass, scratch: _Scratch, thread: int) -> None:
+    rows, inner = scratch.rows[thread], scratch.sums.shape[1]
     may_skip = work.groups == 1 and not work.bf16 and work.panels.size + work.partner.size > 0
-    for start in range(first, mixing.rows, step):
-        count = min(TILE, mixing.rows - start)
-        gather(mixing, work.table, work.table_mask, start, count, rows)
-        skips = may_skip and sparse.is_sparse(rows, count, sums.shape[1])
+    for first in range(thread * TILE, mixing.rows, len(scratch.rows) * TILE):
+        count = min(TILE, mixing.rows - first)
+        gather(mixing, work.table, work.table_mask, first, count, rows)
+        density = sparse.density(rows, count, inner) if may_skip else 1.0
         if work.partner.size:
-            _correlate(work, start, count, scratch, skips)
+            _correlate(work, first, count, scratch, thread, density)
         if work.panels.size:
-            _multiply(work, count, scratch, skips)
+            _multiply(work, count, scratch, thread, density)
         if work.out.size:
-            made = spare if work.panels.size else rows
-            finish_rows(finish, made, start, count, work.out, work.out_mask)
+            made = scratch.spare[thread] if work.panels.size else rows
+            finish_rows(finish, made, first, count, work.out, work.out_mask)
 
 
 @kernel
-def _tiles(
-    mixing: Mixing, finish: Finish, work: _Pass, rows: Stack, spare: Stack, sums: Stack
-) -> None:
-    threads = len(spare)
-    for thread in prange(threads):
-        mine = sums[thread * work.groups : (thread + 1) * work.groups]
-        scratch = rows[thread], rows[-1 - thread], spare[thread], mine
-        _thread(mixing, finish, work, thread * TILE, threads * TILE, scratch)
+def _tiles(mixing: Mixing, finish: Finish, work: _Pass, scratch: _Scratch) -> None:
+    for thread in prange(len(scratch.rows)):
+        _thread(mixing, finish, work, scratch, int(np.intp(thread)))
 
 
 def transform(
@@ -115,7 +123,7 @@ def transform(
     partner_mask: Tensor | None = None,
     groups: int = 1,
     keep_mask: bool = False,
-) -> tuple[Tensor, Tensor | None, Tensor]:
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """With `rows` as `mixing` applied to the masked table, return up to three things:
 
     - `finish(rows @ weight)`, or `finish(rows)` with no weight, if `finish` is given;
@@ -141,14 +149,26 @@ def transform(
         _NO_BITS if partner_mask is None else partner_mask,
         mode.bf16,
     )
-    sums = torch.zeros(threads * groups, inner // groups, _round_up(partner_width // groups, PANEL))
-    rows = torch.empty(threads * (1 + mode.bf16), TILE, _odd_lines(inner))
-    spare_width = max(partner_width, 0 if weight is None else width)
-    spare = torch.zeros(threads, TILE, _odd_lines(spare_width + STRIP))
-    _tiles(mixing, finish or _NO_FINISH, work, rows, spare, sums)
-    if partner is not None:
-        sums = sums.unflatten(0, (threads, groups))[..., : partner_width // groups].sum(0)
-    return out, mask, sums
+    # Zeros, since spare lanes are computed too, and stray denormals are slow on some CPUs.
+    rows = torch.zeros(
+        threads, TILE + 1, _odd_lines(max(inner, PANEL))
+    )  # a spare row, for whole panels
+    may_flip = groups == 1 and not mode.bf16 and inner <= MOST_FLIPPED
+    scratch = _Scratch(
+        rows,
+        torch.empty_like(rows) if mode.bf16 else _NO_STACK,
+        torch.zeros(
+            threads, TILE, _odd_lines(max(partner_width, 0 if weight is None else width) + STRIP)
+        ),
+        torch.empty(threads, max(inner, partner_width) + STRIP, dtype=torch.int64),
+        torch.zeros(threads * groups, inner // groups, _round_up(partner_width // groups, PANEL)),
+        torch.zeros(threads, partner_width, _round_up(inner, PANEL)) if may_flip else _NO_STACK,
+    )
+    _tiles(mixing, finish or _NO_FINISH, work, scratch)
+    if partner is None:
+        return out, mask, None
+    sums = scratch.sums.unflatten(0, (threads, groups)).sum(0)[..., : partner_width // groups]
+    return out, mask, sums + scratch.flipped.sum(0)[:, :inner].T if may_flip else sums
 
 
 _NO_FINISH = Finish(torch.empty(0), False, 1, _NO_BITS.flatten(), torch.empty(0, dtype=torch.int32))

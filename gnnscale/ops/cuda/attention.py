@@ -66,7 +66,9 @@ class _Entries:
     def dots(
         self, table: Tensor, ids: Tensor, vectors: Tensor, rows: Tensor | None = None
     ) -> Tensor:
-        """Each head's view of the table rows `ids`, times its vector, or its part of `vectors[rows]`."""
+        """Each head's view of the table rows `ids`, times its vector, or its part of
+        `vectors[rows]`.
+        """
         shape = tile(self.width)
         out = table.new_empty(self.heads, len(ids))
         sizes = len(ids), table.stride(0), 0 if self.shared else self.width

@@ -68,7 +68,9 @@ def _segments(
     COLUMNS: tl.constexpr,
     MAX: tl.constexpr,
 ):
-    """Only the row that holds a segment's first edge can have edges there past its own first SEGMENT."""
+    """Only the row that holds a segment's first edge can have edges there past its own first
+    SEGMENT.
+    """
     segment = tl.program_id(0).to(tl.int64)
     first, columns = segment * SEGMENT, tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     low, high = segment * 0, segment * 0 + rows

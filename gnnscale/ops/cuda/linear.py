@@ -1,4 +1,7 @@
-"""Gather, multiply and finish: two Triton kernels around cuBLAS. A mask is a byte for each element."""
+"""Gather, multiply and finish: two Triton kernels around cuBLAS.
+
+A mask is a byte for each element.
+"""
 
 import torch
 import triton

@@ -61,7 +61,7 @@ def sample_edges(
     rows, real = edge_rows(indptr, edges)
     within, weight = torch.arange(edges, device=nodes.device) - indptr[rows], None
     if key is not None:
-        slots = triton.next_power_of_2(fanout)
+        slots = triton.next_power_of_2(max(fanout, 1))
         shape = {"FANOUT": fanout, "ROWS": max(1, 512 // slots), "SLOTS": slots}
         grid = (triton.cdiv(len(nodes), shape["ROWS"]) if edges else 0,)
         launch(_floyd, grid, key.word, nodes, degrees, indptr, within, len(nodes), **shape)

@@ -1,0 +1,181 @@
+"""Inside a step: making the batch, and the floor of its matrix products.
+
+samplers.py SMALL.npz LARGE.npz
+"""
+
+import sys
+import time
+from statistics import median
+
+from gnnscale.environment import prepare_environment
+
+prepare_environment()
+
+import graphs
+import torch
+from common import header, row
+
+from gnnscale import ops, overrides
+from gnnscale.assemble import maker
+from gnnscale.engine.adam import Adam
+from gnnscale.engine.learner import Learner
+from gnnscale.engine.meter import tune_allocator
+from gnnscale.ops import cpu
+from gnnscale.tasks import task_of
+
+STEPS = 12
+SAMPLERS = [
+    "neighbor",
+    "labor",
+    "fastgcn",
+    "ladies",
+    "cluster",
+    "saint_node",
+    "saint_edge",
+    "saint_walk",
+    "shadow",
+    "control_variate",
+    "gas",
+]
+ROWS = [
+    *(f"sampler={name}" for name in SAMPLERS),
+    *(f"model={name}" for name in ("mlp", "sgc", "sign")),
+]
+
+
+def learner_for(data, *settings):
+    config = overrides.composed(["model.layers=3", "model.hidden=256", *settings])
+    config["sampler"] |= {"coverage": 2} if "coverage" in config["sampler"] else {}
+    network = maker("model", config["model"])(
+        data.features.shape[1], len(data.classes), data.graph.types
+    )
+    sampler = maker("sampler", config["sampler"])(network.view(data), network.depth)
+    sampler.prepare()
+    return Learner(network, sampler, task_of(data), Adam(network.parameters(), 0.003, 0.0))
+
+
+def steps_of(learner):
+    items = [items for epoch in range(STEPS) for items in learner.sampler.epoch(ops.Key.of(epoch))]
+    return [(items[step], ops.Key.of(step)) for step in range(STEPS)]
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def batch_costs(learner):
+    """Seconds for a batch, and for each of its edges."""
+    timed = [seconds(learner.sampler.batch, *step) for step in steps_of(learner)]
+    edges = [sum(len(block.sources) for block in set(batch.blocks)) for _, batch in timed]
+    return median(spent for spent, _ in timed), median(
+        spent / max(count, 1) for (spent, _), count in zip(timed, edges, strict=True)
+    )
+
+
+def multiply_adds(learner, step):
+    """In the dense products of one step."""
+    counted, transform = [], cpu.transform
+
+    def counting(mixing, table, finish, weight=None, partner=None, groups=1, **rest):
+        inner = mixing.rows * mixing.width(table.shape[1]) // groups
+        counted.append(
+            inner
+            * (
+                (0 if weight is None else groups * weight.shape[2])
+                + (0 if partner is None else partner.shape[1])
+            )
+        )
+        return transform(
+            mixing, table, finish, weight=weight, partner=partner, groups=groups, **rest
+        )
+
+    cpu.transform = counting
+    learner.step(*step)
+    cpu.transform = transform
+    return sum(counted)
+
+
+def best_rate():
+    """Multiply-adds a second: the best of MKL, oneDNN and our kernel, on a product that stays in
+    cache.
+    """
+    rows, weight = torch.randn(4608, 512), torch.randn(1, 512, 256)
+    image, kernel = (
+        rows[None, :, None].permute(0, 3, 1, 2),
+        weight[0].T.contiguous()[:, :, None, None],
+    )
+    ways = (
+        lambda: rows @ weight[0],
+        lambda: torch.conv2d(image, kernel),
+        lambda: ops.linear(rows, weight),
+    )
+    return rows.numel() * 256 / min(median(seconds(way)[0] for _ in range(9)) for way in ways)
+
+
+def main(small, large):
+    tune_allocator()
+    small, large = (
+        graphs.loaded("dataset=files", f"dataset.path={path}") for path in (small, large)
+    )
+    typed = [
+        graphs.loaded("dataset.typed=true", f"dataset.nodes={nodes}", "dataset.degree=6")
+        for nodes in (200_000, 2_000_000)
+    ]
+    header("Setting", "Step ms", "Floor ms", "Batch's share", "Time for an edge, graph x10")
+    cases = [(setting, small, large) for setting in ROWS] + [
+        (f"model=hgt sampler={name}", *typed) for name in ("neighbor", "hgt_budget")
+    ]
+    for setting, small, large in cases:
+        learner = learner_for(small, *setting.split())
+        learner.start_epoch()
+        step = median(seconds(learner.step, *step)[0] for step in steps_of(learner))
+        floor = multiply_adds(learner, steps_of(learner)[0]) / best_rate()
+        (batch, for_edge), growth = batch_costs(learner), ""
+        if learner.network.uses_edges:
+            growth = f"x{batch_costs(learner_for(large, *setting.split()))[1] / for_edge:.2f}"
+        row(
+            f"`{setting}`",
+            f"{1000 * step:.1f}",
+            f"{1000 * floor:.1f}",
+            f"{batch / step:.0%}",
+            growth,
+        )
+    header("Two hops from 1,024 seeds", "Nodes touched", "Error of the second layer's aggregate")
+    for setting in (
+        "sampler=neighbor",
+        "sampler=labor",
+        "sampler=neighbor sampler.fanouts=2",
+        "sampler=control_variate",
+    ):
+        row(
+            f"`{setting}`",
+            *reach_and_error(
+                learner_for(cases[0][1], "model.layers=2", "model.dropout=0", *setting.split())
+            ),
+        )
+
+
+def reach_and_error(learner):
+    """After some steps, so that a history is stale.
+
+    The error is relative to the exact aggregate of exact rows.
+    """
+    data, (*earlier, last) = learner.sampler.data, steps_of(learner)
+    learner.start_epoch()
+    for step in earlier:
+        learner.step(*step)
+    batch, whole = learner.sampler.batch(*last), ops.whole(data.graph, data.graph.strength)
+    with torch.no_grad():
+        exact, (first, second) = learner.network.apply_layer(0, whole, data.features), batch.blocks
+        table = (
+            learner.history(1, second, exact[first.own]) if learner.history else exact[first.own]
+        )
+        truth = ops.aggregate(whole, exact, "mean")[batch.targets]
+        error = (ops.aggregate(second, table, "mean") - truth).norm() / truth.norm()
+    return f"{len(torch.cat([first.own, first.sources]).unique()):,}", f"{error:.1%}"
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

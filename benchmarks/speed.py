@@ -215,7 +215,7 @@ def commands():
     header("Command", "Seconds", "Beside")
     run, products = OPTIONS.work / "run", graphs.shape(OPTIONS.work, "products/4")
     row("`--help`", f"{timed(*COMMAND, '--help')[0]:.2f}", "")
-    row("a config error", f"{timed(*COMMAND, 'model.hiden=1', expected=2)[0]:.2f}", "")
+    row("a config error", f"{timed(*COMMAND, 'model.hiden=1', expected=1)[0]:.2f}", "")
     row("a default run", f"{train()['wall']:.1f}", "")
     few, many = (
         timed(

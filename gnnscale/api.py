@@ -39,13 +39,16 @@ def predict(
         output, listing = Path(scratch) / "predictions.parquet", Path(scratch) / "nodes.txt"
         flags = ["--embeddings"] * embeddings
         if nodes is not None:
-            listing.write_text("".join(f'"{node}"\n' for node in nodes), "utf-8")
+            ids = [nodes] if isinstance(nodes, str) else nodes
+            listing.write_text("".join(f'"{node}"\n' for node in ids), "utf-8")
             flags += ["--nodes", str(listing)]
         _command("predict", str(run), *overrides, "--output", str(output), *flags)
         return parquet.read_table(output)
 
 
 def _command(*arguments: str) -> None:
+    if not all(isinstance(argument, str) for argument in arguments):
+        raise UserError('Give each override as a text of its own, such as "seed=1".')
     done = subprocess.run(
         [sys.executable, "-P", "-m", "gnnscale", *arguments],
         stdout=subprocess.DEVNULL,

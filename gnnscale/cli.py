@@ -6,8 +6,7 @@ import sys
 from typing import NoReturn
 
 from gnnscale.errors import UserError
-
-COMMANDS = ("inspect", "predict", "report", "resume")
+from gnnscale.rules import COMMANDS
 
 
 def main() -> None:
@@ -22,9 +21,9 @@ def main() -> None:
     except BrokenPipeError:
         sys.exit(141)
     except UserError as error:
-        _exit(f"error: {error}", 2)
+        _exit(f"error: {error}", 1)
     except OSError as error:
-        _exit(f"error: {error}. Check the path, its permissions and the free disk space.", 2)
+        _exit(f"error: {error}. Check the path, its permissions and the free disk space.", 1)
 
 
 def _exit(message: str, code: int) -> NoReturn:

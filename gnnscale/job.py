@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gnnscale.config import Config
-from gnnscale.memory import parse_size
+from gnnscale.memory import INTERPRETER_BYTES, parse_size
 from gnnscale.records import RunFolder
 
 RANK_LOST = "Another process of the run stopped. Once that is mended, go on with gnnscale resume."
@@ -43,6 +43,11 @@ def out_of_memory(config: Config) -> str:
         if budget
         else "The run ran out of memory"
     )
+    if (
+        config.hardware.name == "cpu"
+        and (parse_size(budget or "1T") or 0) < INTERPRETER_BYTES * config.hardware.processes
+    ):
+        return f"{cause}: each process's interpreter takes about 230 MiB. Allow more."
     if name == "auto":
         return f"{cause}, even with the smallest batches. Lower model.hidden, or allow more."
     return (

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import resources
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from gnnscale.errors import UserError
 from gnnscale.folders import data_folder
 from gnnscale.records import escape
+from gnnscale.rules import COMMANDS, RULES
 
 GROUPS = ("dataset", "model", "sampler", "hardware", "experiment")
 # Keys whose value is a path or a column's name, and so may hold anything.
@@ -42,6 +44,26 @@ TEXT_KEYS = {
     )
 }
 PATH_KEYS = ("dataset.path", "dataset.root")
+HYDRA_FLAGS = (
+    "-m",
+    "--multirun",
+    "-c",
+    "--cfg",
+    "--resolve",
+    "-p",
+    "--package",
+    "-cp",
+    "--config-path",
+    "-cn",
+    "--config-name",
+    "-cd",
+    "--config-dir",
+    "-i",
+    "--info",
+    "--hydra-help",
+    "-sc",
+    "--shell-completion",
+)
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 # Here and not in config.yaml, so that they hold when a run's own config.yaml is the config.
 HYDRA_DEFAULTS = {
@@ -74,6 +96,13 @@ def for_hydra(arguments: list[str]) -> list[str]:
     """
     overrides = [word for word in arguments if re.match(r"~|[+\w][\w./@+]*=", word)]
     flags = [word for word in arguments if word not in overrides]
+    for before, word in pairwise(["", *flags]):
+        if not (word.partition("=")[0] in HYDRA_FLAGS or before in HYDRA_FLAGS[2:]):
+            hint = _suggestion(word, list(COMMANDS))
+            raise UserError(
+                f"'{word}' is no command or flag.{hint} Write settings as key=value; see gnnscale "
+                "--help."
+            )
     defaults = HYDRA_DEFAULTS | dict.fromkeys(FOLDER_KEYS, new_directory())
     words = {
         word.partition("=")[0]: word for word in [*map("=".join, defaults.items()), *overrides]
@@ -163,6 +192,10 @@ def _explain(error: Exception) -> str:
             if known
             else "See gnnscale --help."
         )
+        if key in TEXT_KEYS - {"dataset.root", "dataset.url"}:
+            return f"{key} is for a graph of your own. Add dataset=files."
+        for name in (name for name in RULES if name.endswith(f".{key}")):
+            return f"There is no setting {key}. Did you mean {name}?"
         return f"There is no setting {key}.{_suggestion(key.rpartition('.')[2], known)} {listed}"
     if found := re.search(r"Ambiguous value for argument '(.*)'", text):
         return (

@@ -86,6 +86,10 @@ class RunFolder:
         )
 
     def read_config(self) -> dict[str, Any]:
+        if (self.path / "multirun.yaml").exists():
+            raise UserError(
+                f"{self.path} is a sweep. Name one of its runs, such as {self.path / '0'}."
+            )
         if not self.config.is_file():
             raise UserError(
                 f"{self.path} is not a run directory: it has no config.yaml. Give the path that a "

@@ -1,10 +1,12 @@
-"""What each config key may hold."""
+"""What a command line may say: the commands, and what each config key may hold."""
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gnnscale.memory import parse_size
+
+COMMANDS = ("inspect", "predict", "report", "resume")
 
 
 class Rule(NamedTuple):

@@ -102,7 +102,7 @@ class Run:
                 "'y' to the arrays."
             )
         data, kind = augmented(node, stored), structural_kind(node, stored)
-        self.found["graph"] = sizes(data)
+        self.found["graph"] = sizes(data) | {"checksum": f"{data.about['content']:08x}"}
         if self.folder:
             before = self.folder.read_dataset() if self.folder.state.exists() else None
             if before and before["about"]["content"] != data.about["content"]:

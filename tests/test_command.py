@@ -118,6 +118,9 @@ def test_simultaneous_runs_get_their_own_directories(cli):
         ("dataset=files", "dataset.path="),
         ("dataset=files dataset.path=absent.npz", "does not exist"),
         ("+model.colour=red", "model.colour means nothing"),
+        ("epochs=3", "Did you mean train.epochs?"),
+        ("predcit run", "Did you mean predict?"),
+        ("dataset.path=g", "Add dataset=files"),
         ("pubmed", "key=value"),
         ("dataset=karate train.lr=1e30", "lower train.lr"),
         pytest.param(

@@ -84,3 +84,11 @@ def test_names_stay_text_in_every_form(cli, runs):
 
 def test_a_folder_without_runs_gets_a_message(cli):
     assert "no runs" in cli("report", ".").stderr
+
+
+def test_runs_on_changed_files_are_not_seeds_of_one_setting(runs):
+    for number in (0, 1):
+        RunFolder(runs / str(number)).write_result(
+            "finished", val=0.5, graph={"checksum": str(number)}
+        )
+    assert [len(row.runs) for row in compare(find_runs([runs / "0", runs / "1"])).rows] == [1, 1]

@@ -441,6 +441,7 @@ def test_no_edge_is_lost_or_made_up_without_a_header(tmp_path, edges, rows):
         (lambda i: ["NO", "NO", "SE"][i % 3], 2, "category"),
         (lambda i: f"1 {i % 3} 3 1", 4, "number"),
         (lambda i: f"{1 + i % 3} 000", 1, "number"),
+        (lambda i: ["01234", "90210"][i % 2], 2, "category"),
         (lambda i: ["Yes", "no"][i % 2], 1, "number"),
     ],
 )

@@ -27,15 +27,20 @@ def check_transfer(data: Dataset, structural: str | None, record: dict[str, Any]
         types and replace(types, starts=[]) for types in (data.graph.types, types_of(trained))
     )
     if ours != theirs:
-        said = [
-            ", ".join(map(types.title, types.relations)) + f" with feature widths {types.widths}"
-            if types
-            else "no types"
-            for types in (theirs, ours)
-        ]
+        wanted, given = (
+            {*map(types.title, types.relations)} if types else set() for types in (theirs, ours)
+        )
+        lacks, adds = ", ".join(sorted(wanted - given)), ", ".join(sorted(given - wanted))
+        difference = (
+            f"lacks {lacks}"
+            if lacks
+            else f"adds {adds}"
+            if adds
+            else "has other feature widths, or another order of types"
+        )
         raise UserError(
-            f"The model was trained on a graph with {said[0]}, but this one has {said[1]}. Give "
-            "the same types, in the same order."
+            f"This graph {difference}. The model needs the types and relations that it was "
+            "trained on."
         )
     if trained["weighted"] != data.about["weighted"]:
         fix = (

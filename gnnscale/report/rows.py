@@ -24,6 +24,10 @@ class Run:
     def status(self) -> str:
         return str(self.result["status"])
 
+    @property
+    def checksum(self) -> str:
+        return str(self.result.get("graph", {}).get("checksum", ""))
+
     def figure(self, key: str) -> float | None:
         """A number of the result, by its dotted name."""
         value: Any = self.result
@@ -148,6 +152,14 @@ def compare(runs: list[Run]) -> Comparison:
     alike: dict[tuple[tuple[str, str], ...], list[Run]] = defaultdict(list)
     for run in runs:
         alike[tuple(sorted(run.settings.items()))].append(run)
+    for same in [
+        same for same, group in alike.items() if len({run.checksum for run in group} - {""}) > 1
+    ]:
+        for run in alike.pop(
+            same
+        ):  # the files changed between them, so they are not seeds of one setting
+            run.settings["dataset.checksum"] = run.checksum
+            alike[tuple(sorted(run.settings.items()))].append(run)
     # A key varies only if it does so under one choice of its group: that gcn has no `heads` says
     # nothing.
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -158,6 +170,10 @@ def compare(runs: list[Run]) -> Comparison:
         "model",
         "sampler",
     }
+    if len({run.result.get("metric") for run in runs} - {None}) > 1:
+        varied.add("dataset.metric")
+        for group in alike.values():
+            group[0].settings["dataset.metric"] = group[0].result.get("metric") or ""
     keys = sorted(
         varied,
         key=lambda key: ((*_GROUPS, key.partition(".")[0]).index(key.partition(".")[0]), key),

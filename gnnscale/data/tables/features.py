@@ -29,7 +29,12 @@ Encoding = dict[str, Any]
 class Reader:
     """Reads columns as one file spells them."""
 
-    def __init__(self, decimal: str | None, delimiter: str) -> None:
+    def __init__(self, decimal: str | None, delimiter: str, predicting: bool) -> None:
+        self.fix = (
+            "The model reads this column as numbers, so correct the cell."
+            if predicting
+            else "Correct the cell, or list the column in dataset.categorical or dataset.ignore."
+        )
         self.decimal, self.delimiter = decimal, delimiter
         self.spellings: dict[str, str | None] = {}
 
@@ -39,8 +44,7 @@ class Reader:
         return self.spellings[column.name]
 
     def numbers(self, column: Column, rows: slice) -> np.ndarray:
-        fix = "Correct the cell, or list the column in dataset.categorical or dataset.ignore."
-        return parse(column[rows], self.spelling(column) or "point", fix)
+        return parse(column[rows], self.spelling(column) or "point", self.fix)
 
     def kind(self, column: Column) -> str:
         """number, category, identifier or empty."""
@@ -54,6 +58,11 @@ class Reader:
             "number" if self.spelling(column) else "category",
             len(present.cells.unique()),
         )
+        if (
+            present.cells.type == pa.string()
+            and pc.any(pc.match_substring_regex(present.cells, r"^0\d+$")).as_py()
+        ):
+            kind = "category"  # a code, such as a postal one
         named = distinct > len(present.cells) // 2 and plain(column.name).rpartition("_")[2] in (
             "id",
             "key",
@@ -124,6 +133,14 @@ class Reader:
         missing = np.isnan(values)
         values = np.where(missing, 0, (values - encoding["shifts"]) * encoding["scales"])
         return np.c_[values, missing.any(1)] if encoding["marks_missing"] else values
+
+    def share_unknown(self, column: Column, encoding: Encoding) -> float:
+        cells = column.cells[:SAMPLE]
+        if encoding["kind"] == "number":
+            return float(is_missing(cells).mean())
+        return 1 - float(
+            np.mean(pc.is_in(_categories(cells), pa.array(encoding["values"], pa.string())))
+        )
 
     def chunks(
         self, columns: list[Column], encodings: list[Encoding], rows: int

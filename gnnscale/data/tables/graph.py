@@ -137,7 +137,7 @@ def _check_strangers(
                 f"{said} as a {part.kind}, but that is the id of a {other.kind}. Check the order "
                 "of the columns and the relation's name."
             )
-    whole = pc.replace_substring_regex(stranger, r"\.0$", "")
+    whole = pc.replace_substring_regex(stranger, r"^0*(\d+?)(\.0)?$", r"\1")
     if 0 <= part.index.find(whole)[0] < part.rows:
         raise UserError(
             f"{said}, where the node table has '{whole[0]}'. Write the ids alike in both."

@@ -28,7 +28,8 @@ def read_labels(columns: list[Column], reader: Reader, task: str) -> Labels:
         flags = np.hstack([parse(each, "point", "Each must hold 0 or 1.") for each in columns])
         return Labels.of_flags(column.origin, flags, [each.name for each in columns])
     texts = as_text(column.cells)
-    texts = pc.if_else(pc.is_in(pc.ascii_lower(texts), _UNLABELLED), None, texts)
+    unknown = _UNLABELLED[:1] if task == "classes" else _UNLABELLED
+    texts = pc.if_else(pc.is_in(pc.ascii_lower(texts), unknown), None, texts)
     if _holds_flags(texts):
         return Labels.of_array(origin, parse(column, "list", _FIX), task)
     if task == "multilabel" or (task == "auto" and _lists_labels(texts.drop_null())):
@@ -101,7 +102,7 @@ def _lists_labels(texts: pa.ChunkedArray) -> bool:
         return len(pieces.unique()) < len(pieces)
     joined = distinct.filter(pc.match_substring_regex(distinct, r"\D,|,\D"))
     pieces = pc.ascii_trim_whitespace(pc.split_pattern(joined, ",").flatten())
-    return 2 * pc.is_in(pieces, distinct).true_count > len(pieces)
+    return pc.is_in(pieces, distinct).true_count > 0
 
 
 def _several(origin: str, texts: pa.ChunkedArray) -> Labels:

@@ -41,6 +41,7 @@ class Nodes:
         self.table: Table | None = None
         self.columns: dict[int, Column] = {}  # those that have no role yet
         self.roles: dict[str, list[str]] = defaultdict(list)
+        self.remarks: list[str] = []
         if path:
             named = [
                 options.id,
@@ -61,7 +62,7 @@ class Nodes:
             }
             self.rows, self.reader = (
                 len(self.columns[0].cells),
-                Reader(options.decimal, self.table.delimiter),
+                Reader(options.decimal, self.table.delimiter, bool(options.trained_on)),
             )
 
     def has(self, name: Any) -> bool:
@@ -142,7 +143,7 @@ class Nodes:
             return None
         if label:
             columns = [self.take(name, "dataset.label", "label") for name in label]
-            return labelling.read_labels(columns, self.reader, self.options.task)
+            return self._labels(columns)
         usual = [
             name for name in LABEL_NAMES if name != "y" or not self.has("x")
         ]  # not a coordinate
@@ -150,10 +151,23 @@ class Nodes:
         if number is None or number not in self.columns:
             return None
         try:
-            labels = labelling.read_labels([self.columns[number]], self.reader, self.options.task)
+            labels = self._labels([self.columns[number]])
         except labelling.NotLabels:
             return None
         self._take(number, "label")
+        return labels
+
+    def _labels(self, columns: list[Column]) -> Labels:
+        labels, texts = (
+            labelling.read_labels(columns, self.reader, self.options.task),
+            as_text(columns[0].cells),
+        )
+        words = texts.filter(~labels.known & np.asarray(pc.not_equal(texts, "")))
+        if len(words) and len(columns) == 1:
+            self.remarks.append(
+                f"  {len(words):,} labels such as '{words[0]}' are read as unknown; "
+                "dataset.task=classes keeps them"
+            )
         return labels
 
     def read_split(self) -> Split | None:
@@ -230,8 +244,15 @@ class Nodes:
             )
         columns, extra = [], len(self.index) - self.rows
         by_name = {plain(column.name): column for column in self.columns.values()}
-        for name in (encoding["name"] for encoding in encodings):
+        for name, encoding in ((encoding["name"], encoding) for encoding in encodings):
             column = by_name.get(plain(name)) or self.take(name, "a feature of the model", "number")
+            if self.options.trained_on:
+                self.roles[encoding["kind"]].append(name)
+                if (share := self.reader.share_unknown(column, encoding)) > 0.2:
+                    self.remarks.append(
+                        f"  {name}: {share:.0%} of the values are missing or were not seen in "
+                        "training"
+                    )
             blank = (
                 pa.repeat("", extra)
                 if column.cells.type == pa.string()
@@ -248,7 +269,7 @@ class Nodes:
         said = {
             "number": "numeric features",
             "category": "categorical features",
-            "identifier": "left out as identifiers",
+            "identifier": "left out as identifiers (dataset.numeric or dataset.categorical keeps one)",
             "empty": "left out as empty",
         }
         notes = [f"{self.table.path.name}: {self.rows:,} rows"]
@@ -259,4 +280,4 @@ class Nodes:
             notes.append(
                 f"  {extra:,} more nodes are named only by edges, and have no label or features"
             )
-        return notes
+        return notes + self.remarks

@@ -11,7 +11,7 @@ from gnnscale.data.tables.table import is_numeric
 from gnnscale.errors import UserError
 
 MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "\\n"])
-_FLAGS = pa.array(["false", "no", "true", "yes"])
+_FLAGS = pa.array(["false", "no", "n", "true", "yes", "y"])
 _SIGNS = r"[$€£¥%]|^\+"
 _GAPS = r"[\s\x{a0}\x{202f}'’]"  # between thousands
 _EXPONENT = r"(e[-+]?\d+)?"
@@ -106,7 +106,7 @@ def parse(column: Column, written: str, fix: str) -> np.ndarray:
         tidy = pc.if_else(is_missing(column.cells), None, _tidy(column.cells))
         fits = np.asarray(pc.match_substring_regex(tidy, _SPELLINGS[written]).fill_null(True))
         if not fits.all():
-            raise column.error(int(fits.argmin()), f"where the other cells are numbers. {fix}")
+            raise column.error(int(fits.argmin()), f"which is not a number. {fix}")
         tidy = pc.replace_substring(
             pc.replace_substring_regex(tidy, "[, ]" if written == "point" else "[. ]", ""), ",", "."
         )
@@ -129,7 +129,7 @@ def _tidy(cells: Any) -> Any:
     cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
     bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, _SIGNS, ""))
     signed = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([^-]+)-$|^-\s+(.*)$", r"-\1\2\3")
-    flags = pc.divide(pc.index_in(cells, _FLAGS), 2).cast(pa.string())
+    flags = pc.divide(pc.index_in(cells, _FLAGS), 3).cast(pa.string())
     return pc.coalesce(flags, pc.replace_substring_regex(signed, _GAPS, " "))
 
 

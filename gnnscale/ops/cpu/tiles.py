@@ -180,8 +180,9 @@ def _panels(weight: Tensor) -> Tensor:
     if mode.bf16:
         halves = F.pad(weight.bfloat16(), (0, 0, 0, weight.shape[1] % 2)).chunk(2, 1)
         weight = torch.stack(halves, 3).view(torch.float32).squeeze(3)
-    padded = F.pad(weight, (0, -weight.shape[2] % PANEL))
-    return padded.unflatten(2, (-1, PANEL)).transpose(1, 2).contiguous().flatten(0, 1)
+    if spare := -weight.shape[2] % PANEL:
+        weight = F.pad(weight, (0, spare))
+    return weight.unflatten(2, (-1, PANEL)).transpose(1, 2).contiguous().flatten(0, 1)
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -6,6 +6,7 @@ import sys
 from typing import NoReturn
 
 from gnnscale.errors import UserError
+from gnnscale.launch import start_early
 from gnnscale.rules import COMMANDS
 
 
@@ -15,6 +16,8 @@ def main() -> None:
         name = arguments.pop(0)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if name == "train" and not any(word.startswith("-") for word in arguments):
+            start_early()
         importlib.import_module(f"gnnscale.commands.{name}").main(arguments)
     except KeyboardInterrupt:
         _exit("Interrupted.", 130)

@@ -1,5 +1,6 @@
 """A fresh process for each rank, so that no peak, crash or kill carries over to the next run."""
 
+import gc
 import multiprocessing
 import os
 import re
@@ -21,6 +22,9 @@ from gnnscale.records import RunFolder
 
 WATCH_SECONDS = 0.005  # between looks at a process that has a budget
 GRACE_SECONDS = 15  # that a process gets to save and stop
+_TORCHRUN = {"RANK": "0", "WORLD_SIZE": "1", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"}
+
+_early: list["_Process"] = []
 
 
 def outside_rank() -> int | None:
@@ -32,11 +36,13 @@ def outside_rank() -> int | None:
     )
 
 
+def start_early() -> None:
+    """Let a process load torch while this one is still composing the config."""
+    _early.append(_Process(one_of_many=False))
+
+
 def launch(config: Config, folder: RunFolder, one_of_many: bool) -> Outcome:
     """Run to the end. The runs of a sweep fork from a server that has torch loaded."""
-    prepare_environment()
-    multiprocessing.set_start_method("forkserver" if one_of_many else "spawn", force=True)
-    multiprocessing.set_forkserver_preload(["gnnscale.preload"])
     count, now = config.hardware.processes, time.time()
     with tempfile.TemporaryDirectory() as scratch:
         jobs = [
@@ -46,7 +52,9 @@ def launch(config: Config, folder: RunFolder, one_of_many: bool) -> Outcome:
         if outside_rank() is not None:
             given = (os.environ.get(name, default) for name, default in _TORCHRUN.items())
             jobs = [Job(config, folder, now, *map(int, given))]  # type: ignore[arg-type]
-        processes = [_Process(job) for job in jobs]
+        processes = [_early.pop() if _early else _Process(one_of_many) for _ in jobs]
+        for process, job in zip(processes, jobs, strict=True):
+            process.give(job)
         _supervise(processes)
     outcomes = [process.outcome for process in processes if process.outcome]
     # The cause, and not the other ranks' noticing it.
@@ -56,22 +64,27 @@ def launch(config: Config, folder: RunFolder, one_of_many: bool) -> Outcome:
     return Outcome(cause.status, cause.error, outcomes[0].measured)
 
 
-_TORCHRUN = {"RANK": "0", "WORLD_SIZE": "1", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"}
-
-
 class _Process:
-    def __init__(self, job: Job) -> None:
-        self.job, self.kills = job, _oom_kills()
+    def __init__(self, one_of_many: bool) -> None:
+        prepare_environment()
+        multiprocessing.set_start_method("forkserver" if one_of_many else "spawn", force=True)
+        multiprocessing.set_forkserver_preload(["gnnscale.preload"])
+        self.kills = _oom_kills()
         self.outcome: Outcome | None = None
-        self.pipe, theirs = multiprocessing.Pipe(duplex=False)
-        self.process = multiprocessing.Process(target=_enter, args=(job, theirs))
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.Process(target=_enter, args=(theirs,), daemon=True)
         self.process.start()
         theirs.close()
+
+    def give(self, job: Job) -> None:
+        self.job = job
+        with suppress(ConnectionError):  # `look` finds out how it died
+            self.pipe.send(job)
 
     def look(self) -> None:
         """Collect the outcome if there is one, and hold the process to its budget."""
         if self.pipe.poll():
-            with suppress(EOFError):
+            with suppress(EOFError, ConnectionError):
                 self.outcome = self.pipe.recv()
             self.process.join()
             self.outcome = self.outcome or self._death()
@@ -145,17 +158,24 @@ def _supervise(processes: list[_Process]) -> None:
             )
 
 
-def _enter(job: Job, pipe: Connection) -> None:
+def _enter(pipe: Connection) -> None:
     # A terminal sends Ctrl-C to every process. Only the parent's word counts, and it is SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_follow_parent, daemon=True).start()
     sys.path.append(str(Path.cwd()))  # a user's own samplers and layers
     multiprocessing.set_start_method("fork", force=True)  # else a lock of Numba's outlives the run
-    if job.rendezvous.startswith("file:"):
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    gc.disable()  # collecting among what imports make would take a fifth of their time
     from gnnscale.worker import work
 
+    gc.freeze()
+    gc.enable()
+    try:
+        job = pipe.recv()
+    except EOFError:  # the config was refused
+        os._exit(0)
+    if job.rendezvous.startswith("file:"):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     signal.signal(signal.SIGTERM, _interrupt)
     pipe.send(work(job))
     sys.stdout.flush()

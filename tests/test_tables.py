@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +123,12 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form):
 )
 def test_encodings_and_compression(tmp_path, ending, encode):
     assert_is_the_sample(store.load(Files(path=write(tmp_path, ending=ending, encode=encode))))
+
+
+def test_a_total_row_and_decomposed_accents_change_nothing(tmp_path):
+    assert_is_the_sample(
+        read(tmp_path, NODES + "Total,1062.25,,,\n", unicodedata.normalize("NFD", EDGES))
+    )
 
 
 def test_parquet(tmp_path):

@@ -1,13 +1,14 @@
 """A user's own graph, in whichever form it comes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from gnnscale.data import layouts
 from gnnscale.data.arrays import first_of, read_arrays
 from gnnscale.data.finding import GraphFiles, find_files
+from gnnscale.data.options import FileOptions
 from gnnscale.data.reading import Npz
-from gnnscale.data.source import STRUCTURAL, RawGraph, Source
+from gnnscale.data.source import STRUCTURAL, RawGraph
 from gnnscale.errors import UserError
 
 TABLE_KEYS = (
@@ -25,27 +26,7 @@ TABLE_KEYS = (
 )
 
 
-@dataclass
-class Files(Source):
-    """docs/your-graph.md says what each field means."""
-
-    path: str | None = None
-    edges: str | dict[str, str] | None = None
-    nodes: str | dict[str, str] | None = None
-    directed: bool = False
-    label: str | list[str] | None = None
-    task: str = "auto"
-    split: str | None = None
-    features: str | list[str] = "auto"
-    id: str | None = None
-    source: str | None = None
-    target: str | None = None
-    weight: str | bool | None = None
-    numeric: list[str] = field(default_factory=list)
-    categorical: list[str] = field(default_factory=list)
-    ignore: list[str] = field(default_factory=list)
-    decimal: str | None = None
-
+class Files(FileOptions):
     def found(self) -> GraphFiles:
         return find_files(self.path, self.edges, self.nodes, self.features, self.split)
 

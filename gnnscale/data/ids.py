@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gnnscale.graph import Dataset
 from gnnscale.ops.cpu.texts import fingerprints, look_up
@@ -56,10 +57,12 @@ class IdIndex:
 
 
 def hashes(texts: pa.Array) -> np.ndarray:
-    """Two words for each text."""
-    _, offsets, content = texts.buffers()
+    """Two words for each text. An accent is the same whether or not it is a character of its own."""
     if not len(texts):
         return np.empty((0, 2), np.int64)
+    if np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
+        texts = pc.utf8_normalize(texts, "NFC")
+    _, offsets, content = texts.buffers()
     starts = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
     return fingerprints(starts, np.frombuffer(content or b"", np.uint8))
 

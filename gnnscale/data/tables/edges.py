@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +10,13 @@ import pyarrow.compute as pc
 
 from gnnscale.console import bar
 from gnnscale.data.ids import IdIndex
+from gnnscale.data.options import FileOptions
 from gnnscale.data.source import EdgeChunk, edge_chunks
 from gnnscale.data.spool import Spool
 from gnnscale.data.tables.layout import plain
 from gnnscale.data.tables.numbers import Column, parse, spelling
 from gnnscale.data.tables.table import Table, as_text
 from gnnscale.errors import UserError
-
-if TYPE_CHECKING:
-    from gnnscale.data.files import Files
 
 _STEMS = [
     ("source", "src", "from", "start", "head"),
@@ -33,7 +30,7 @@ WEIGHT_NAMES = ("weight", "weights", "edge_weight")
 
 
 class Edges:
-    def __init__(self, path: Path, kinds: tuple[str, str], options: "Files") -> None:
+    def __init__(self, path: Path, kinds: tuple[str, str], options: FileOptions) -> None:
         self.options, chosen = options, (options.source, options.target)
         by_kind = [[kind, f"{kind}_id"] * (kinds[0] != kinds[1]) for kind in kinds]
         expected = [

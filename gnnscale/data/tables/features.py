@@ -172,7 +172,9 @@ def _sample(column: Column) -> Column:
 
 def _categories(cells: Any) -> Any:
     """Whole numbers lose the .0 that a data frame gives them once one is missing."""
-    return pc.replace_substring_regex(pc.utf8_lower(as_text(cells)), r"^(-?\d+)\.0$", r"\1")
+    return pc.replace_substring_regex(
+        pc.utf8_lower(pc.utf8_normalize(as_text(cells), "NFC")), r"^(-?\d+)\.0$", r"\1"
+    )
 
 
 def _of_width(column: Column, values: np.ndarray, width: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from gnnscale.data.arrays import read_split
 from gnnscale.data.finding import PLAIN, GraphFiles
 from gnnscale.data.labels import Labels, Split
+from gnnscale.data.options import FileOptions
 from gnnscale.data.reading import Npz, read_npy
 from gnnscale.data.source import STRUCTURAL, RawGraph, row_ranges
 from gnnscale.data.tables.edges import Edges
@@ -20,11 +21,8 @@ from gnnscale.data.tables.nodes import LABEL_NAMES, Nodes, listed
 from gnnscale.data.typed import EdgePart, NodePart, typed_graph
 from gnnscale.errors import UserError
 
-if TYPE_CHECKING:
-    from gnnscale.data.files import Files
 
-
-def read_tables(options: "Files", found: GraphFiles) -> RawGraph:
+def read_tables(options: FileOptions, found: GraphFiles) -> RawGraph:
     trained = options.trained_on
     if trained and "columns" not in trained["encoding"] and not found.features:
         raise UserError(
@@ -80,7 +78,7 @@ def read_tables(options: "Files", found: GraphFiles) -> RawGraph:
     return replace(raw, ids=subject.index.ids(), notes=notes, encoding=encoding)
 
 
-def _claim_named_columns(options: "Files", parts: list[Nodes]) -> None:
+def _claim_named_columns(options: FileOptions, parts: list[Nodes]) -> None:
     """A column that the user names must exist. The ignored ones are then out of the way."""
     tables = [part.table for part in parts if part.table]
     named = {
@@ -158,7 +156,7 @@ def _check_strangers(
         )
 
 
-def _labelled(options: "Files", nodes: dict[str, Nodes]) -> Nodes:
+def _labelled(options: FileOptions, nodes: dict[str, Nodes]) -> Nodes:
     if len(nodes) == 1:
         return next(iter(nodes.values()))
     types = options.trained_on and options.trained_on["types"]
@@ -177,7 +175,7 @@ def _labelled(options: "Files", nodes: dict[str, Nodes]) -> Nodes:
 
 
 def _labels_and_split(
-    options: "Files", part: Nodes, found: GraphFiles, origin: str
+    options: FileOptions, part: Nodes, found: GraphFiles, origin: str
 ) -> tuple[Labels | None, Split | None]:
     if options.label is not None and part.table is None:
         raise UserError(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from gnnscale.data.ids import IdIndex
 from gnnscale.data.labels import Labels, Split
+from gnnscale.data.options import FileOptions
 from gnnscale.data.tables import labels as labelling
 from gnnscale.data.tables.features import Encoding, Reader
 from gnnscale.data.tables.layout import plain
@@ -18,11 +19,9 @@ from gnnscale.data.tables.numbers import Column
 from gnnscale.data.tables.table import Table, as_text
 from gnnscale.errors import UserError
 
-if TYPE_CHECKING:
-    from gnnscale.data.files import Files
-
 ID_NAMES = ("id", "node_id", "nodeid", "node", "vertex", "vertex_id")
 LABEL_NAMES = ("label", "labels", "class", "y", "target", "category")
+TOTALS = ("total", "totals", "grand total", "sum")
 SPLIT_NAMES = ("split", "set", "subset", "partition", "mask", "role")
 
 
@@ -36,7 +35,7 @@ class Nodes:
     Those that only edges name come after, with every cell missing.
     """
 
-    def __init__(self, kind: str, path: Path | None, options: "Files") -> None:
+    def __init__(self, kind: str, path: Path | None, options: FileOptions) -> None:
         self.kind, self.options, self.index, self.rows = kind, options, IdIndex(), 0
         self.table: Table | None = None
         self.columns: dict[int, Column] = {}  # those that have no role yet
@@ -55,7 +54,12 @@ class Nodes:
             self.table = Table(
                 path, {plain(name) for name in named if name and not str(name).isdecimal()}
             )
-            cells = enumerate(zip(self.table.names, self.table.whole(), strict=True))
+            whole = self.table.whole()
+            last = [str(column[-1].as_py()).lower() for column in whole]
+            if last[0] in TOTALS and "" in last:
+                whole = [column[:-1] for column in whole]
+                self.remarks.append("  the last row is left out as a total")
+            cells = enumerate(zip(self.table.names, whole, strict=True))
             self.columns = {
                 i: Column(str(path), name or f"column {i + 1}", column)
                 for i, (name, column) in cells
@@ -269,7 +273,7 @@ class Nodes:
         said = {
             "number": "numeric features",
             "category": "categorical features",
-            "identifier": "left out as identifiers (dataset.numeric or dataset.categorical keeps one)",
+            "identifier": "left out as identifiers (see dataset.numeric and dataset.categorical)",
             "empty": "left out as empty",
         }
         notes = [f"{self.table.path.name}: {self.rows:,} rows"]

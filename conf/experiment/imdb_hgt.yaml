@@ -1,0 +1,6 @@
+# @package _global_
+# HGT in full batch.
+defaults:
+  - override /dataset: imdb
+  - override /model: hgt
+  - override /sampler: full

@@ -1,0 +1,5 @@
+# @package _global_
+# The same, with the budget sampler.
+defaults:
+  - imdb_hgt
+  - override /sampler: hgt_budget

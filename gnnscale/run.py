@@ -202,7 +202,7 @@ class Run:
                     sampler.epoch(ops.Key.of(0, device=data.train.device))[:3]
                 ):
                     trial.backward(items, ops.Key.of(step, device=items.device))
-            return (self.meter.latest["working"] - held) * MIB
+            return (self.meter.last["working"] - held) * MIB
 
         held = torch.cuda.memory_allocated() / MIB if self.meter.gpu else 0
         chooser = Chooser(network, data, free_bytes(self.ranks.device), measure)

@@ -57,7 +57,7 @@ class IdIndex:
 
 
 def hashes(texts: pa.Array) -> np.ndarray:
-    """Two words for each text. An accent is the same whether or not it is a character of its own."""
+    """Two words for each text. An accent is the same, composed or not."""
     if not len(texts):
         return np.empty((0, 2), np.int64)
     if np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) > 127:

@@ -80,7 +80,7 @@ class Fit:
         learner.network.load_state_dict(self.best)
 
     def evaluate(self, nodes: Tensor) -> tuple[dict[str, Any], float]:
-        with self.meter.phase("evaluate"):
+        with self.meter.phase("evaluate", repeats=nodes is self.inference.data.val):
             return evaluate(self.inference, self.learner.task, nodes, self.learner.ranks)
 
     def state(self) -> dict[str, Any]:
@@ -108,9 +108,9 @@ class Fit:
 
     def _epoch(self, shown: Bar) -> None:
         done, learner, before = self.progress, self.learner, self.meter.seconds["train"]
-        with self.meter.phase("train"):
+        with self.meter.phase("train", repeats=True):
             self._train(shown)
-        memory = self.meter.latest
+        memory = self.meter.last
         learner.ranks.average_buffers(learner.network)
         scores, val_loss = self.evaluate(self.inference.data.val)
         val, elapsed = (

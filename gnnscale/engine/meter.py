@@ -16,7 +16,7 @@ from gnnscale.memory import MIB, read_mib
 _libc = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
-WATCH_SECONDS = 0.02
+WATCH_SECONDS, CLEAN_SECONDS = 0.02, 0.3
 
 Peaks = dict[str, float]
 
@@ -35,6 +35,9 @@ class Meter:
         self.seconds: dict[str, float] = defaultdict(float)
         self.peaks: dict[str, Peaks] = {}
         self.latest: Peaks = {}  # of the phase under way, since it was last entered
+        self.last: Peaks = {}  # of the phase that ended last
+        self.cleaned: dict[str, float] = {}  # when each phase last began clean
+        self.working: dict[str, float] = {}  # and what it took then
         self.earlier_seconds = 0.0  # spent before a resume
         self.held = 0.0  # on a GPU, by the graph's own arrays
         self.mapped, self.lock = 0.0, threading.Lock()
@@ -47,10 +50,19 @@ class Meter:
         self.idle = read_mib("/proc/self/status")["RssAnon"]
 
     @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str, repeats: bool = False) -> Iterator[None]:
+        """What an earlier phase freed is first given back, since it is not this one's.
+
+        Faulting it in again would slow epochs of a few milliseconds by half. So a phase that
+        `repeats` does that a few times a second, and in between keeps its last `working`.
+        """
         start = time.perf_counter()
-        if read_mib("/proc/self/status")["RssAnon"] > self.idle + self._slack(name):
-            _libc.malloc_trim(0)  # what an earlier phase freed is not this one's
+        is_clean = (
+            not repeats or bool(self.budget) or start > self.cleaned.get(name, 0) + CLEAN_SECONDS
+        )
+        if is_clean:
+            _libc.malloc_trim(0)
+            self.cleaned[name] = start
         self._sample_host()
         with self.lock:
             self.latest = {}
@@ -60,13 +72,12 @@ class Meter:
             yield
             self.sample()
         finally:
-            self.include({name: time.perf_counter() - start}, {name: self.latest})
-
-    def _slack(self, name: str) -> float:
-        """What the phase is known to need anyway, and so is not worth returning and faulting in
-        again.
-        """
-        return 0 if self.gpu else self.peaks.get(name, {}).get("working", 0) / 2
+            with self.lock:
+                self.last = dict(self.latest)
+            if is_clean or self.gpu:
+                self.working[name] = self.last.get("working", 0)
+            self.last["working"] = self.working[name]
+            self.include({name: time.perf_counter() - start}, {name: self.last})
 
     def sample(self) -> None:
         """Note the peaks since the last sample, and hold the run to its budget."""

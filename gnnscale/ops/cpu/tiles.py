@@ -149,11 +149,12 @@ def transform(
         _NO_BITS if partner_mask is None else partner_mask,
         mode.bf16,
     )
-    # Zeros, since spare lanes are computed too, and stray denormals are slow on some CPUs.
-    rows = torch.zeros(
+    may_flip = partner is not None and groups == 1 and not mode.bf16 and inner <= MOST_FLIPPED
+    # Zeros where whole panels are read: their spare lanes are computed too, and stray denormals
+    # are slow on some CPUs. The last panel of all ends in a spare row.
+    rows = (torch.zeros if may_flip else torch.empty)(
         threads, TILE + 1, _odd_lines(max(inner, PANEL))
-    )  # a spare row, for whole panels
-    may_flip = groups == 1 and not mode.bf16 and inner <= MOST_FLIPPED
+    )
     scratch = _Scratch(
         rows,
         torch.empty_like(rows) if mode.bf16 else _NO_STACK,

@@ -13,6 +13,7 @@ from gnnscale.graph import Dataset
 from gnnscale.nn import Layer, Network
 from gnnscale.sampling import Sampler
 
+FEW_LABELS = 300
 _BASES = {"dataset": Source, "model": Network, "sampler": Sampler}
 # Keys of every dataset, which apply once it is prepared.
 _AFTERWARDS = ("features", "inductive", "node2vec_p", "node2vec_q", "virtual_edges", "virtual_node")
@@ -31,6 +32,13 @@ def maker(group: str, node: dict[str, Any]) -> "partial[Any]":
         for key in options.keys() - {"per_relation"}.union(*known):
             raise UserError(f"{group}.{key} means nothing to {classes[-1].__name__}. Remove it.")
     return partial(classes[0], **options)
+
+
+def make_network(node: dict[str, Any], data: Dataset) -> Network:
+    """A dropout of `auto` is the GAT paper's where labels are as few as there, and else none."""
+    rate = 0.6 if len(data.train) <= FEW_LABELS else 0.0
+    rates = {key: rate for key in ("input_dropout", "attention_dropout") if node.get(key) == "auto"}
+    return maker("model", node | rates)(data.features.shape[1], len(data.classes), data.graph.types)
 
 
 def _resolve(key: str, name: Any, base: type | None = None) -> Any:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.assemble import augmented, make_source, maker, structural_kind
+from gnnscale.assemble import augmented, make_network, make_source, maker, structural_kind
 from gnnscale.config import Config
 from gnnscale.data import store
 from gnnscale.data.ids import read_ids
@@ -59,9 +59,7 @@ def predict(
         about=data.about | {"label_scale": trained.get("label_scale")},
     )
 
-    network = maker("model", config.model)(
-        data.features.shape[1], len(data.classes), data.graph.types
-    )
+    network = make_network(config.model, data)
     try:
         network.load_state_dict(checkpoint.load(folder.best))
     except (RuntimeError, TypeError) as error:

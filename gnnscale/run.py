@@ -9,7 +9,7 @@ import numba
 import torch
 
 from gnnscale import ops
-from gnnscale.assemble import augmented, load_dataset, maker, structural_kind
+from gnnscale.assemble import augmented, load_dataset, make_network, maker, structural_kind
 from gnnscale.config import Config
 from gnnscale.console import say
 from gnnscale.data.inductive import training_part
@@ -52,7 +52,7 @@ class Run:
             meter,
             found,
         )
-        self.make_network = maker("model", config.model)
+        maker("model", config.model)
         for sampler in config.sampler.get("candidates", {"": config.sampler}).values():
             maker("sampler", sampler)  # so that a wrong name stops the run before the graph is read
         found["environment"] = {
@@ -158,10 +158,7 @@ class Run:
 
     def _network(self) -> Network:
         torch.manual_seed(self.config.seed)
-        data = self.data
-        return self.make_network(data.features.shape[1], len(data.classes), data.graph.types).to(
-            self.ranks.device
-        )
+        return make_network(self.config.model, self.data).to(self.ranks.device)
 
     def _sampler(self, node: dict[str, Any], network: Network, data: Dataset) -> Sampler:
         sampler = maker("sampler", node)(data, network.depth)

@@ -9,7 +9,7 @@ import torch
 from hypothesis import strategies as st
 
 from gnnscale import config, ops, overrides
-from gnnscale.assemble import augmented, load_dataset, maker
+from gnnscale.assemble import augmented, load_dataset, make_network, maker
 from gnnscale.batch import Batch
 from gnnscale.engine.adam import Adam
 from gnnscale.engine.infer import Inference
@@ -90,12 +90,13 @@ def configured(*settings):
 
 
 def learner_for(data, *settings, device="cpu", placement=None):
-    chosen, device = configured("model.hidden=8", *settings), torch.device(device)
+    chosen, device = (
+        configured("model.hidden=8", "model.input_dropout=0", *settings),
+        torch.device(device),
+    )
     placement = placement or Placement(device, device)
     torch.manual_seed(0)
-    network = maker("model", chosen.model)(
-        data.features.shape[1], len(data.classes), data.graph.types
-    ).to(device)
+    network = make_network(chosen.model, data).to(device)
     view = placement.hold(network.view(data), spare_node=chosen.hardware.replay)
     sampler = maker("sampler", chosen.sampler)(view, network.depth)
     sampler.prepare()

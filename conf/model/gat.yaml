@@ -3,4 +3,5 @@ name: gat
 layer: gnnscale.nn.GAT
 heads: 4
 output_heads: 1
-attention_dropout: 0.0
+input_dropout: auto
+attention_dropout: auto

@@ -13,7 +13,7 @@ from gnnscale.graph import Dataset
 from gnnscale.nn import Layer, Network
 from gnnscale.sampling import Sampler
 
-FEW_LABELS = 300
+FEW_LABELS = 1000
 _BASES = {"dataset": Source, "model": Network, "sampler": Sampler}
 # Keys of every dataset, which apply once it is prepared.
 _AFTERWARDS = ("features", "inductive", "node2vec_p", "node2vec_q", "virtual_edges", "virtual_node")
@@ -35,9 +35,14 @@ def maker(group: str, node: dict[str, Any]) -> "partial[Any]":
 
 
 def make_network(node: dict[str, Any], data: Dataset) -> Network:
-    """A dropout of `auto` is the GAT paper's where labels are as few as there, and else none."""
-    rate = 0.6 if len(data.train) <= FEW_LABELS else 0.0
-    rates = {key: rate for key in ("input_dropout", "attention_dropout") if node.get(key) == "auto"}
+    """A dropout of `auto` is heavy where labels are few; on the features, only if those are many."""
+    few, width = len(data.train) <= FEW_LABELS, data.features.shape[1]
+    auto = {
+        "dropout": 0.8 if few else 0.5,
+        "attention_dropout": 0.6 * few,
+        "input_dropout": 0.6 * (few and width > len(data.train)),
+    }
+    rates = {key: rate for key, rate in auto.items() if node.get(key) == "auto"}
     return maker("model", node | rates)(data.features.shape[1], len(data.classes), data.graph.types)
 
 

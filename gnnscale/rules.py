@@ -88,7 +88,7 @@ RULES: dict[str, Rule] = {
     "dataset.split_seed": whole(0),
     "model.hidden": whole(1, 2**16),
     "model.layers": whole(1, 1024),
-    "model.dropout": RATE,
+    "model.dropout": RATE.or_("auto"),
     "model.input_dropout": RATE.or_("auto"),
     "model.attention_dropout": RATE.or_("auto"),
     "model.activation": one_of("relu", "elu"),

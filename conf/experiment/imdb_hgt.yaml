@@ -4,3 +4,5 @@ defaults:
   - override /dataset: imdb
   - override /model: hgt
   - override /sampler: full
+
+train: {lr: 0.005}

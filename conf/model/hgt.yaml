@@ -3,3 +3,4 @@ name: hgt
 layer: gnnscale.nn.HGT
 hidden: 64
 heads: 4
+dropout: auto

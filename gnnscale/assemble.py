@@ -35,7 +35,7 @@ def maker(group: str, node: dict[str, Any]) -> "partial[Any]":
 
 
 def make_network(node: dict[str, Any], data: Dataset) -> Network:
-    """A dropout of `auto` is heavy where labels are few; on the features, only if those are many."""
+    """A dropout of `auto` is heavy where labels are few; on features, only if they are many."""
     few, width = len(data.train) <= FEW_LABELS, data.features.shape[1]
     auto = {
         "dropout": 0.8 if few else 0.5,

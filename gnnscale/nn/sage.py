@@ -35,7 +35,8 @@ class SAGE(Layer):
         if types:
             self.aggregator = ByRelation(inputs, len(types.relations), self.reduce)
         if self.aggregator is None:
-            self.weight = glorot(2, inputs, outputs)
+            bound = inputs**-0.5  # as torch and PyG start a linear map; Glorot's scores lower
+            self.weight = nn.Parameter(torch.empty(2, inputs, outputs).uniform_(-bound, bound))
         else:
             self.weight = glorot(1, inputs + self.aggregator.width, outputs)
         self.bias = zeros(outputs)

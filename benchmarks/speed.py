@@ -9,6 +9,7 @@ WORK holds the peers' environments and the generated graphs. Needs pandas, and a
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -75,7 +76,7 @@ def race(titles, ours, theirs, set_ups):
 
     Memory is the leanest set-up's without workers.
     """
-    if OPTIONS.only not in " ".join(titles):
+    if not re.search(OPTIONS.only, " ".join(titles)):
         return
     tried = {set_up: lines[-1] for set_up in set_ups if (lines := theirs(set_up))}
     fastest = min(tried, key=lambda set_up: tried[set_up]["mean_step_s"])
@@ -347,7 +348,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
-        "--only", default="", help="the rows of steps and typed whose titles hold this"
+        "--only", default="", help="the rows of steps and typed whose titles match this pattern"
     )
     OPTIONS = parser.parse_intermixed_args()
     os.environ["GNNSCALE_CACHE"] = str(OPTIONS.work / "cache")

@@ -156,9 +156,8 @@ def typed():
     generated = ["dataset.typed=true", "dataset.nodes=200000", "dataset.degree=6"]
     for graph, settings, count in (("IMDB", ["dataset=imdb"], 10), ("200,000 nodes", generated, 2)):
         for model in ("han", "hgt"):
-            most = (
-                128 if graph == "IMDB" else 16
-            )  # PyG's message for each edge would not fit with more
+            # PyG's message for each edge would not fit with more.
+            most = 128 if graph == "IMDB" else 16
             path, cap = (
                 graphs.exported_typed(OPTIONS.work, settings, model, most),
                 [f"model.max_neighbors={most}"] * (model == "han"),
@@ -294,13 +293,14 @@ def preparation():
             ),
         )
 
+    # Compiles what only these use.
     train(
         "dataset=files",
         f"dataset.path={graphs.tables(OPTIONS.work, 10**6)}",
         "dataset.features=node2vec",
         "sampler=cluster",
         "train.max_steps=1",
-    )  # compiles what only these use
+    )
     folder = graphs.tables(OPTIONS.work, 10**7)
     pandas = json.loads(timed(sys.executable, graphs.PEERS / "pandas_load.py", folder)[1])
     prepare(

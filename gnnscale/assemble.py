@@ -53,8 +53,7 @@ def _resolve(key: str, name: Any, base: type | None = None) -> Any:
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{key}={name} cannot be imported: {error}. Name a class as module.Class, where the "
-            "module "
-            "is installed or in the current folder."
+            "module is installed or in the current folder."
         ) from error
     if base and not _is_a(found, base):
         raise UserError(f"{key}={name} must be a subclass of {base.__module__}.{base.__name__}.")
@@ -104,9 +103,8 @@ def augmented(node: dict[str, Any], data: Dataset) -> Dataset:
     if node.get("inductive") and (kind or any(virtual)):
         raise UserError(
             f"With dataset.inductive=true, {f'{kind} features' if kind else 'virtual edges'} "
-            "would show training "
-            "the validation and test nodes. Use the graph's own features and edges, or "
-            "dataset.inductive=false."
+            "would show training the validation and test nodes. Use the graph's own features and "
+            "edges, or dataset.inductive=false."
         )
     if kind:
         from gnnscale.data.structural import with_structural_features

@@ -80,11 +80,8 @@ def parse(tree: dict[str, Any]) -> Config:
         _settle_files(config.dataset)
     _check_hardware(config.hardware)
     _check_model(config.model)
-    if config.model["name"] not in (
-        "mlp",
-        "sgc",
-        "sign",
-    ):  # of a sampler they take only the batch size
+    # Models without neighbours take only the batch size from a sampler.
+    if config.model["name"] not in ("mlp", "sgc", "sign"):
         _check_pair(config.model, config.sampler)
     return config
 
@@ -153,8 +150,7 @@ def _check_pair(model: dict[str, Any], sampler: dict[str, Any]) -> None:
         if isinstance(fanouts, list) and len(fanouts) != layers and sampler["name"] != "shadow":
             raise UserError(
                 f"sampler.fanouts has {len(fanouts)} hops, but model.layers is {layers}. Give "
-                f"{layers} "
-                f"fanouts, one number for all hops, or model.layers={len(fanouts)}."
+                f"{layers} fanouts, one number for all hops, or model.layers={len(fanouts)}."
             )
     linear = model["name"] == "gcn" or (
         model.get("aggregator") in ("mean", "sum") and not model.get("per_relation")

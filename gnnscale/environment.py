@@ -14,12 +14,8 @@ def prepare_environment() -> None:
             "gnnscale measures memory through Linux's /proc, so it runs only on Linux. WSL or a "
             "container will do."
         )
-    os.environ.setdefault(
-        "THP_MEM_ALLOC_ENABLE", "1"
-    )  # page faults would cost as much as the kernels
-    os.environ.setdefault(
-        "ARROW_DEFAULT_MEMORY_POOL", "system"
-    )  # its own would keep what reading freed
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults cost as much as the kernels
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what was freed
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its idle threads spin
     kernels = Path(__file__).parent / "ops" / "cpu"
     if not os.access(kernels, os.W_OK):

@@ -150,9 +150,7 @@ def _supervise(processes: list[_Process]) -> None:
         for number, handler in usual.items():
             signal.signal(number, handler)
     for process in processes if asked else []:
-        if (
-            process.outcome
-        ):  # even a finished one, so that a sweep stops; resuming it only tests again
+        if process.outcome:  # even a finished one, so that a sweep stops
             process.outcome = Outcome(
                 "interrupted", "The run was interrupted.", process.outcome.measured
             )

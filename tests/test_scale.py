@@ -122,9 +122,8 @@ def test_coarsened_parts_are_about_as_good_as_metis(monkeypatch):
     monkeypatch.setattr("gnnscale.sampling.partition.MOST_METIS_EDGES", 2**16)
     members, coarsened = partition(data, 10, "metis")
     assert coarsened < direct + 0.1 < 0.5
-    assert (
-        members.degree.max() < 1.4 * 3000
-    )  # a group, which is not split, is up to a third of a part
+    # A group, which is not split, is up to a third of a part.
+    assert members.degree.max() < 1.4 * 3000
     assert members.indices.sort().values.equal(torch.arange(30000).int())
 
 

@@ -147,9 +147,8 @@ def test_training_gives_the_cpus_results_and_makes_no_tensor_off_the_device(sett
     with triton_backend(), torch.device("meta"):  # where a tensor lands if its device is forgotten
         losses, outputs = train_epochs(gpu, 2), infer(gpu, data.val)
     assert losses == pytest.approx(expected[0], rel=1e-3)
-    torch.testing.assert_close(
-        outputs, expected[1], atol=0.02, rtol=0
-    )  # Adam magnifies noise around zero
+    # Adam magnifies noise around zero.
+    torch.testing.assert_close(outputs, expected[1], atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,8 @@ def main(arguments: list[str], resuming: bool = False) -> None:
         sweep = [
             f"+hydra.callbacks.sweep={{_target_:gnnscale.commands.sweep.Sweep,resuming:{resuming}}}"
         ] * overrides.is_sweep(arguments)
-        elsewhere = ["hydra.run.dir=."] * bool(
-            outside_rank()
-        )  # only the first rank makes a directory
+        # Only the first rank makes a directory.
+        elsewhere = ["hydra.run.dir=."] * bool(outside_rank())
         sys.argv[1:] = overrides.for_hydra([*arguments, *sweep, *elsewhere])
 
         def job(composed: DictConfig) -> None:

@@ -35,9 +35,8 @@ def parse(types: Types, text: str) -> MetaPath:
         raise UserError(
             f"The meta-path {text} must start and end with {labelled}, the labelled type."
         )
-    for word in reversed(
-        words[:-1]
-    ):  # messages run along the path, and edges are stored by destination
+    # Messages run along the path, and edges are stored by destination.
+    for word in reversed(words[:-1]):
         if word not in types.names:
             named = word
             continue
@@ -50,8 +49,7 @@ def parse(types: Types, text: str) -> MetaPath:
         if not hop:
             raise UserError(
                 f"The meta-path {text} does not chain: no {named or 'relation'} leads from {word} "
-                "to "
-                f"{types.names[here]}. The relations are "
+                f"to {types.names[here]}. The relations are "
                 f"{', '.join(map(types.title, types.relations))}."
             )
         path, here, named = [*path, hop], there, None

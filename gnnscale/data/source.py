@@ -36,9 +36,8 @@ class RawGraph:
     types: Types | None = None  # a typed graph's edges include any reversed ones already
     ids: Any = None  # an Arrow array of the user's id for each node that has a label or may get one
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
-    encoding: dict[str, Any] = field(
-        default_factory=dict
-    )  # what it takes to read a newer graph alike
+    # What it takes to read a newer graph alike.
+    encoding: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

@@ -60,15 +60,13 @@ def check_transfer(data: Dataset, structural: str | None, record: dict[str, Any]
     if structural == "node2vec" and data.about["structure"] != trained["structure"]:
         raise UserError(
             "The model reads node2vec features, which mean something only on the graph they were "
-            "learned on, "
-            "and this graph differs. Train again on it, or train with dataset.features=fastrp, "
-            "which carries over."
+            "learned on, and this graph differs. Train again on it, or train with "
+            "dataset.features=fastrp, which carries over."
         )
     if structural and share_of_landmarks(data, record["landmarks"]) < 0.5:
         raise UserError(
             f"The model reads {structural} features, which follow from the nodes' ids, and most "
-            "of the "
-            "training graph's ids are not in this one. Train again on this graph."
+            "of the training graph's ids are not in this one. Train again on this graph."
         )
 
 
@@ -83,9 +81,8 @@ def listed_rows(ids: pa.ChunkedArray, listing: str) -> np.ndarray:
         )
     )
     rows = np.asarray(pc.index_in(pa.array(wanted, pa.string()), ids).fill_null(-1))
-    if (
-        is_file and len(rows) and rows[0] < 0 and wanted[0].lower().endswith(("id", "node"))
-    ):  # a header
+    # A file of ids may start with a header.
+    if is_file and len(rows) and rows[0] < 0 and wanted[0].lower().endswith(("id", "node")):
         wanted, rows = wanted[1:], rows[1:]
     if not len(rows) or rows.min() < 0:
         unknown = (

@@ -200,8 +200,8 @@ class Fit:
         if not math.isfinite(loss):
             raise UserError(
                 f"The loss became {loss} by step {self.progress.steps}. The likely cause is a "
-                "learning "
-                "rate or features that are too large: lower train.lr, or try model.norm=layer."
+                "learning rate or features that are too large: lower train.lr, or try "
+                "model.norm=layer."
             )
         return loss
 

@@ -10,9 +10,8 @@ from torch import Tensor
 
 Value = TypeVar("Value")
 
-TIMEOUT = timedelta(
-    hours=2
-)  # a rank may wait while another prepares the graph; a dead one is seen at once
+# A rank may wait while another prepares the graph; a dead one is seen at once.
+TIMEOUT = timedelta(hours=2)
 
 
 class RankLost(Exception):

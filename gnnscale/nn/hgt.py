@@ -92,8 +92,7 @@ class HGT(Layer):
                 rows, messages = rows + size, messages + size * len(outgoing)
             starts, steps = table.place.new_tensor([first, step])[:, block.relation.long()]
             sources = (starts + steps * table.place[block.sources]).int()
-            # Only the number of rows matters to dot-product attention, and no row is a
-            # destination's own.
+            # Dot-product attention reads no degree and no own row, only the number of rows.
             block.memo["messages"] = replace(
                 block,
                 sources=sources,

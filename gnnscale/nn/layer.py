@@ -13,8 +13,7 @@ class Layer(nn.Module):
     A network builds it as `Layer(inputs, outputs, last, **options)`.
     """
 
-    # Whether the layer makes a tensor with a row for each edge. Evaluation then takes fewer at
-    # once.
+    # Whether the layer makes a row for each edge. Evaluation then takes fewer edges at once.
     copies_edges = False
     needs_types = False  # whether it is built with the graph's `types` as well
     has_own_activation = False  # so that the network adds none

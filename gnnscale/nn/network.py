@@ -102,8 +102,7 @@ class Network(nn.Module):
         exchange: Exchange | None = None,
     ) -> Tensor:
         """A row for each target. Without a key, nothing is dropped."""
-        # Histories keep rows from before dropout, so it cannot be fused into the layer that made
-        # them.
+        # Histories keep rows from before dropout, so the layer that makes them cannot apply it.
         fuse = self.plain and exchange is None
         first, h = self._input(batch, features, key)
         for depth, block in enumerate([first, *batch.blocks[1:]]):

@@ -155,13 +155,11 @@ def compare(runs: list[Run]) -> Comparison:
     for same in [
         same for same, group in alike.items() if len({run.checksum for run in group} - {""}) > 1
     ]:
-        for run in alike.pop(
-            same
-        ):  # the files changed between them, so they are not seeds of one setting
+        # The files changed between them, so they are not seeds of one setting.
+        for run in alike.pop(same):
             run.settings["dataset.checksum"] = run.checksum
             alike[tuple(sorted(run.settings.items()))].append(run)
-    # A key varies only if it does so under one choice of its group: that gcn has no `heads` says
-    # nothing.
+    # A key must vary under one choice of its group: that gcn has no `heads` says nothing.
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for settings in map(dict, alike):
         for key, value in settings.items():

@@ -76,10 +76,8 @@ def show(comparison: Comparison) -> None:
         )
     for row in comparison.rows:
         table.add_row(*map(Text, cells(row)), style=None if row.is_finished else "red")
-    width, console.width = (
-        console.width,
-        console.width if console.is_terminal else 10_000,
-    )  # a pipe has no edge to wrap at
+    # A pipe has no edge to wrap at.
+    width, console.width = (console.width, console.width if console.is_terminal else 10_000)
     console.print(table, soft_wrap=False)
     console.width = width
     console.print(caption(comparison))

@@ -67,8 +67,7 @@ class Edges:
         ):
             raise UserError(
                 f"{path}: which two columns are an edge's ends? It has: "
-                f"{', '.join(table.names[:30])}. "
-                "Name them with dataset.source and dataset.target."
+                f"{', '.join(table.names[:30])}. Name them with dataset.source and dataset.target."
             )
         self.ends = [others.pop(0) if end is None else end for end in ends]
         self.unused = [table.names[i] for i in others]

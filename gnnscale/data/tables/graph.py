@@ -107,9 +107,8 @@ def _number_nodes(
             if key[2 * end] == kind
         ]
         part.number(pa.concat_arrays([pa.array([], pa.string()), *samples]))
-    by_row = (
-        found.features is not None and found.features.suffix == ".npy"
-    )  # then no node may be added
+    # Where features go by row, no node may be added.
+    by_row = found.features is not None and found.features.suffix == ".npy"
     if found.features and by_row and not found.nodes:
         only = next(iter(nodes.values()))
         only.rows = len(
@@ -151,8 +150,8 @@ def _check_strangers(
     if part.table and 2 * met[: part.rows].sum() < min(part.rows, met.sum()):
         raise UserError(
             f"{said}, and like most of its ids, that is not in column '{part.roles['id'][0]}' of "
-            f"{part.table.path}. "
-            "Name the right column with dataset.id, or write the ids alike in both."
+            f"{part.table.path}. Name the right column with dataset.id, or write the ids alike in "
+            "both."
         )
 
 
@@ -167,8 +166,7 @@ def _labelled(options: FileOptions, nodes: dict[str, Nodes]) -> Nodes:
     if len(having) != 1:
         raise UserError(
             f"Exactly one node table must have the label column ({', '.join(map(str, wanted))}), "
-            "but "
-            f"{len(having)} do. Name it with dataset.label, and give it a name that no other "
+            f"but {len(having)} do. Name it with dataset.label, and give it a name that no other "
             "table has."
         )
     return having[0]

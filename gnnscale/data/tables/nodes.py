@@ -148,9 +148,8 @@ class Nodes:
         if label:
             columns = [self.take(name, "dataset.label", "label") for name in label]
             return self._labels(columns)
-        usual = [
-            name for name in LABEL_NAMES if name != "y" or not self.has("x")
-        ]  # not a coordinate
+        # Beside an x, y is a coordinate.
+        usual = [name for name in LABEL_NAMES if name != "y" or not self.has("x")]
         number = table.find(*usual) if table.has_header else len(table.names) - 1
         if number is None or number not in self.columns:
             return None

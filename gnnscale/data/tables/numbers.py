@@ -84,8 +84,7 @@ def spelling(column: Column, decimal: str | None = None, delimiter: str = "") ->
             example = present[int(marked.argmax())].as_py()
             raise UserError(
                 f"{column.origin}: in column '{column.name}', the mark in '{example}' may be a "
-                "decimal "
-                "one or a thousands one. Say which the file has: dataset.decimal=point or "
+                "decimal one or a thousands one. Say which the file has: dataset.decimal=point or "
                 "dataset.decimal=comma."
             )
     return decimal or max(counts, key=lambda name: counts[name])

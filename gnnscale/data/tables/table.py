@@ -182,8 +182,8 @@ class Table:
     def _ragged(self, text: str, cells: int, where: str) -> UserError:
         return UserError(
             f"{self.path}: {where} has {cells} cells where the table has {len(self.names)}: "
-            f"{text[:80]!r}. "
-            "Correct the row, or put quotes around a cell that holds the separator."
+            f"{text[:80]!r}. Correct the row, or put quotes around a cell that holds the "
+            "separator."
         )
 
     def _parquet_batches(self) -> Iterator[list[pa.Array]]:

@@ -26,9 +26,8 @@ def _round(indptr: Offsets, indices: Ids, labels: Ids, sizes: Ids, cap: int, key
         best, top = labels[v], np.int64(votes[labels[v]]) << 32
         for e in voters:
             label = element(labels, element(indices, e))
-            rank = np.int64(element(votes, label)) << 32 | np.int64(
-                hash32(key, label)
-            )  # ties at random
+            # The hash breaks ties.
+            rank = np.int64(element(votes, label)) << 32 | np.int64(hash32(key, label))
             votes[np.uint32(label)] = 0
             if rank > top and rank >> 32 and (label == labels[v] or sizes[label] < cap):
                 best, top = label, rank

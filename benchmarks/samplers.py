@@ -16,7 +16,7 @@ import torch
 from common import header, row
 
 from gnnscale import ops, overrides
-from gnnscale.assemble import make_network, maker
+from gnnscale.assemble import make_network, make_sampler
 from gnnscale.engine.adam import Adam
 from gnnscale.engine.learner import Learner
 from gnnscale.engine.meter import tune_allocator
@@ -47,7 +47,7 @@ def learner_for(data, *settings):
     config = overrides.composed(["model.layers=3", "model.hidden=256", *settings])
     config["sampler"] |= {"coverage": 2} if "coverage" in config["sampler"] else {}
     network = make_network(config["model"], data)
-    sampler = maker("sampler", config["sampler"])(network.view(data), network.depth)
+    sampler = make_sampler(config["sampler"], network, network.view(data))
     sampler.prepare()
     return Learner(network, sampler, task_of(data), Adam(network.parameters(), 0.003, 0.0))
 

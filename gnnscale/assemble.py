@@ -11,7 +11,7 @@ from gnnscale.data.source import STRUCTURAL, Source
 from gnnscale.errors import UserError
 from gnnscale.graph import Dataset
 from gnnscale.nn import Layer, Network
-from gnnscale.sampling import Sampler
+from gnnscale.sampling import Neighbor, Sampler
 
 FEW_LABELS = 1000
 _BASES = {"dataset": Source, "model": Network, "sampler": Sampler}
@@ -44,6 +44,14 @@ def make_network(node: dict[str, Any], data: Dataset) -> Network:
     }
     rates = {key: rate for key, rate in auto.items() if node.get(key) == "auto"}
     return maker("model", node | rates)(data.features.shape[1], len(data.classes), data.graph.types)
+
+
+def make_sampler(node: dict[str, Any], network: Network, data: Dataset) -> Sampler:
+    """A network that reads no edges takes only a batch size from the config's sampler."""
+    sampler = maker("sampler", node)(data, network.depth)
+    if network.uses_edges:
+        return sampler
+    return Neighbor(data, network.depth, sampler.seeds_per_step, -1)
 
 
 def _resolve(key: str, name: Any, base: type | None = None) -> Any:

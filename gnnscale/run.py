@@ -9,7 +9,14 @@ import numba
 import torch
 
 from gnnscale import ops
-from gnnscale.assemble import augmented, load_dataset, make_network, maker, structural_kind
+from gnnscale.assemble import (
+    augmented,
+    load_dataset,
+    make_network,
+    make_sampler,
+    maker,
+    structural_kind,
+)
 from gnnscale.config import Config
 from gnnscale.console import say
 from gnnscale.data.inductive import training_part
@@ -29,7 +36,7 @@ from gnnscale.graph import Dataset
 from gnnscale.memory import MIB
 from gnnscale.nn import Network
 from gnnscale.records import RunFolder
-from gnnscale.sampling import Neighbor, Sampler
+from gnnscale.sampling import Sampler
 from gnnscale.sampling.sampler import pick
 from gnnscale.tasks import task_of
 
@@ -130,18 +137,16 @@ class Run:
             self._choose(network, held[-1]) if "candidates" in config.sampler else config.sampler
         )
         with self.meter.phase("prepare"):
-            sampler = self._sampler(chosen, network, held[-1])
+            sampler = make_sampler(chosen, network, held[-1])
             replays = hardware.replay and self._can_replay(network, sampler)
             if replays:
                 del sampler, held[-1]  # before the copy with a spare node is made
                 held.append(self.placement.hold(views[-1], spare_node=True))
-                sampler = self._sampler(chosen, network, held[-1])
+                sampler = make_sampler(chosen, network, held[-1])
             if self.meter.gpu:
                 self.meter.held = torch.cuda.memory_allocated() / MIB
             learner = self._learner(network, sampler)
-            evaluator = (
-                self._sampler(chosen, network, held[0]) if sampler.evaluates_itself else None
-            )
+            evaluator = make_sampler(chosen, network, held[0]) if sampler.evaluates_itself else None
         self._describe(chosen["name"], learner, replays)
         step: Step = Replay(learner) if replays else learner.step
         patience = pick(config.train.patience, min(50, max(10, 100_000 // len(self.data.train))))
@@ -159,14 +164,6 @@ class Run:
     def _network(self) -> Network:
         torch.manual_seed(self.config.seed)
         return make_network(self.config.model, self.data).to(self.ranks.device)
-
-    def _sampler(self, node: dict[str, Any], network: Network, data: Dataset) -> Sampler:
-        sampler = maker("sampler", node)(data, network.depth)
-        return (
-            sampler
-            if network.uses_edges
-            else Neighbor(data, network.depth, sampler.seeds_per_step, -1)
-        )
 
     def _learner(self, network: Network, sampler: Sampler) -> Learner:
         # A fixed prior on the weights, 5e-4 at Cora's 140 labels, counts for less as labels grow.
@@ -191,7 +188,7 @@ class Run:
 
         def measure(setting: Setting) -> float:
             with self.meter.phase("prepare"):
-                sampler = self._sampler(candidates[setting["name"]] | setting, network, data)
+                sampler = make_sampler(candidates[setting["name"]] | setting, network, data)
                 sampler.prepare()
             with self.meter.phase("prepare"):
                 trial = self._learner(self._network(), sampler)

@@ -9,7 +9,7 @@ import torch
 from hypothesis import strategies as st
 
 from gnnscale import config, ops, overrides
-from gnnscale.assemble import augmented, load_dataset, make_network, maker
+from gnnscale.assemble import augmented, load_dataset, make_network, make_sampler
 from gnnscale.batch import Batch
 from gnnscale.engine.adam import Adam
 from gnnscale.engine.infer import Inference
@@ -98,7 +98,7 @@ def learner_for(data, *settings, device="cpu", placement=None):
     torch.manual_seed(0)
     network = make_network(chosen.model, data).to(device)
     view = placement.hold(network.view(data), spare_node=chosen.hardware.replay)
-    sampler = maker("sampler", chosen.sampler)(view, network.depth)
+    sampler = make_sampler(chosen.sampler, network, view)
     sampler.prepare()
     return Learner(
         network, sampler, task_of(data), Adam(network.parameters(), chosen.train.lr, 0.0), placement

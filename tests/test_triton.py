@@ -63,7 +63,7 @@ def run(test, *arguments):
 DROPPING = ops.Activation(True, 0.3, ops.Key.of(1))
 
 
-@pytest.mark.parametrize("block", blocks())
+@pytest.mark.parametrize("block", list(blocks()))
 def test_layers_meet_the_dense_oracles(block):
     for reduce, parts in (("mean", 2), ("sum", 1), ("gcn", 1)):
         for inputs, outputs, table_grad in ((7, 65, True), (7, 16, False), (130, 3, True)):

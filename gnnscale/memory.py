@@ -23,7 +23,7 @@ def read_mib(path: str) -> dict[str, float]:
     """The sizes in one of Linux's status files."""
     return {
         name: int(kib) / 1024
-        for name, kib in re.findall(r"(\w+):\s+(\d+) kB", Path(path).read_text())
+        for name, kib in re.findall(r"\n(\w+):\s+(\d+) kB", "\n" + Path(path).read_text())
     }
 
 
@@ -46,13 +46,14 @@ def available_bytes() -> int:
     return int(min(read_mib("/proc/meminfo")["MemAvailable"] * MIB, unused))
 
 
-def share(cost: int) -> int:
-    """How many items of `cost` bytes to take at once.
+def spare_bytes() -> int:
+    """The limit less the interpreter. Unlike what is free now, it is the same in every run."""
+    return max(limit_bytes() - INTERPRETER_BYTES, 16 * MIB)
 
-    A power of two that follows the limit, and not what is free now, so that runs repeat exactly.
-    """
-    spare = max(limit_bytes() - INTERPRETER_BYTES, 16 * MIB)
-    return 1 << (spare // cost).bit_length() - 1
+
+def share(cost: int) -> int:
+    """How many items of `cost` bytes to take at once: a power of two."""
+    return 1 << (spare_bytes() // cost).bit_length() - 1
 
 
 def chunk_floats() -> int:

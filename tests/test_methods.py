@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from gnnscale import ops
+from gnnscale.engine.placement import Placement
 from gnnscale.errors import UserError
+from gnnscale.ops import ordering
 
 from support import (
     SAMPLERS,
@@ -143,6 +145,28 @@ def test_layerwise_inference_is_the_full_batch_pass(model, chunk_floats):
     expected = full_batch(network, data)
     for nodes in (some_nodes(data.graph, count) for count in (1, 4, 80, 90)):
         assert_close(infer(learner, nodes, chunk_floats=chunk_floats), expected[nodes])
+
+
+@pytest.mark.parametrize("model", ["model=sage", "model=gcn", "model=gat", "model.aggregator=pool"])
+@pytest.mark.parametrize("room", [0, 10**9])
+def test_chunks_multiply_a_wide_table_once_if_there_is_room(model, room, monkeypatch):
+    data = dataset_on(random_graph(90, 0.3), width=200)
+    learner = learner_for(data, model, "model.layers=1")
+    expected, products, linear = full_batch(learner.network.eval(), data), [], ordering.linear
+    monkeypatch.setattr(Placement, "spare_floats", lambda _: room)
+    monkeypatch.setattr(ordering, "linear", lambda *given: products.append(1) or linear(*given))
+    assert_close(infer(learner, torch.arange(90).int(), chunk_floats=5000), expected)
+    assert (len(products) == 1) == (room > 0)
+
+
+def test_chunks_keep_no_product_of_other_operands():
+    chunks, table, weight = ops.Chunks(9, 99, 999), torch.randn(9, 4), torch.randn(1, 4, 2)
+    bias = torch.randn(2)
+    assert_close(chunks.product(table, weight, None, False), table @ weight[0])
+    assert_close(chunks.product(table, -weight, None, False), -table @ weight[0])
+    assert_close(chunks.product(table, -weight, bias, False), bias - table @ weight[0])
+    assert_close(chunks.product(table, -weight, bias, True), (bias - table @ weight[0]).relu())
+    assert_close(chunks.product(-table, -weight, bias, True), (bias + table @ weight[0]).relu())
 
 
 def star(nodes):

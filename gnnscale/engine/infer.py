@@ -63,27 +63,30 @@ class Inference:
 
     @torch.no_grad()
     def layers(self, nodes: Tensor, depth: int) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Every chunk that is computed: its layer, nodes and rows. At most two tables are alive."""
+        """Every chunk that is computed: its layer, nodes and rows.
+
+        Two tables are alive, and the first one's product with a weight if there is room.
+        """
         network, graph, device = self.network.eval(), self.data.graph, self.placement.device
         table, ids, degree, row_of = self.data.features, None, graph.strength, None
         for layer, needed in enumerate(needed_nodes(graph, nodes, depth)):
             inputs, outputs = network.widths[layer : layer + 2]
-            copies = network.copies_edges or not ops.is_at_hand(table, device)
+            at_hand = ops.is_at_hand(table, device)
+            copies = network.copies_edges or not at_hand
             edge_cost = 2 * (inputs + outputs) if copies else network.edge_floats
+            parts = ops.split(graph, needed, self.chunk_floats, inputs + outputs, edge_cost)
+            chunks = self._chunks(needed) if at_hand and len(parts) > 1 else None
             out, done = self.placement.table(len(needed) * (layer < depth - 1), outputs), 0
-            for chunk in track(
-                ops.split(graph, needed, self.chunk_floats, inputs + outputs, edge_cost),
-                f"Layer {layer + 1}",
-            ):
+            for chunk in track(parts, f"Layer {layer + 1}"):
                 edges, own = ops.in_edges(graph, chunk), chunk
                 if row_of is not None:
-                    edges, own = (
-                        edges._replace(sources=row_of.index_select(0, edges.sources)),
-                        row_of[chunk],
-                    )
-                rows = network.apply_layer(
-                    layer, *ops.stage(ops.block_of(edges, own, degree, ids), table, device)
-                )
+                    edges = edges._replace(sources=row_of.index_select(0, edges.sources))
+                    own = row_of[chunk]
+                block, inputs_read = ops.stage(ops.block_of(edges, own, degree, ids), table, device)
+                if chunks:
+                    chunks.adopt(block)
+                rows = network.apply_layer(layer, block, inputs_read)
+                del block, inputs_read  # or they would outlive their table
                 if len(out):
                     out[done : done + len(chunk)] = rows
                 done += len(chunk)
@@ -92,6 +95,10 @@ class Inference:
             if len(needed) < graph.nodes and len(out):
                 ids, degree, row_of = needed, degree[needed], needed.new_empty(graph.nodes)
                 row_of[needed] = ops.arange(len(needed), needed)
+
+    def _chunks(self, nodes: Tensor) -> ops.Chunks:
+        edges = self.data.graph.degree.index_select(0, nodes).sum(dtype=torch.float64)
+        return ops.Chunks(len(nodes), int(edges), self.placement.spare_floats())
 
     @torch.no_grad()
     def _by_batches(

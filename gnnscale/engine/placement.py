@@ -43,9 +43,7 @@ class Placement:
         return ops.moved(replace(data, graph=graph, features=features), self.home)
 
     def table(self, rows: int, width: int) -> Tensor:
-        """Rows to be written: at home if they fit, else in the host's memory, else in a mapped
-        file.
-        """
+        """Rows to be written: at home if they fit, else in the host's memory, else in a file."""
         size = 4 * rows * width
         for place in (self.home, HOST):
             if size < SMALL_BYTES or _fits(size, place):
@@ -53,6 +51,11 @@ class Placement:
         with scratch_file() as file:  # the mapping outlives the file
             os.posix_fallocate(file.fileno(), 0, size)  # a full disk is then an error, not a crash
             return torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(rows, width)))
+
+    def spare_floats(self) -> int:
+        """How large one more array on the device may be, beside two tables and a chunk."""
+        on_gpu = self.device.type == "cuda"
+        return (free_bytes(self.device) if on_gpu else memory.spare_bytes()) // 24
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":

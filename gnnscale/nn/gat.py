@@ -36,8 +36,7 @@ class GAT(Layer):
         key = activation.key and activation.key.fold(1)
         bias, fused = (None, ops.IDENTITY) if self.averages else (self.bias, activation)
         if ops.multiplies_first(block, inputs, joined, self.heads * inputs, inputs * joined):
-            block, rows = ops.trim_table(block, h)
-            projected = ops.linear(h, self.weight, rows=rows)
+            block, projected = ops.project(block, h, self.weight)
             out = ops.linear(
                 ops.attend(block, projected, self.vectors, self.dropout, key), None, bias, fused
             )

@@ -53,8 +53,8 @@ class PathAttention(Layer):
         self.scores = nn.Buffer(torch.zeros(paths))
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
-        block, rows = ops.trim_table(block, h)
-        projected, by_path = ops.linear(h, self.weight, self.bias, rows=rows), []
+        block, projected = ops.project(block, h, self.weight, self.bias)
+        by_path = []
         for path, vectors in enumerate(self.vectors):
             key = activation.key and activation.key.fold(1 + path)
             by_path.append(

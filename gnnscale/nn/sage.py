@@ -46,8 +46,9 @@ class SAGE(Layer):
         if self.aggregator is None:
             out = ops.convolve(block, h, self.weight, self.bias, self.reduce, fused)
         else:
-            rows = [h.index_select(0, block.own), self.aggregator(block, h, activation.key)]
-            out = ops.linear(torch.cat(rows, 1), self.weight, self.bias, fused)
+            rows = self.aggregator(block, h, activation.key)
+            rows = torch.cat([h.index_select(0, block.own), rows], 1)
+            out = ops.linear(rows, self.weight, self.bias, fused)
         return ops.activate(F.normalize(out), activation) if self.normalize else out
 
 
@@ -88,9 +89,7 @@ class Pool(Aggregator):
         self.weight, self.bias = glorot(1, inputs, self.width), zeros(self.width)
 
     def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
-        block, rows = ops.trim_table(block, h)
-        pooled = ops.linear(h, self.weight, self.bias, ops.Activation(relu=True), rows)
-        return ops.maximum(block, pooled)
+        return ops.maximum(*ops.project(block, h, self.weight, self.bias, relu=True))
 
 
 class LSTM(Aggregator):

@@ -31,15 +31,17 @@ from gnnscale.ops.edges import (
 )
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
-from gnnscale.ops.linear import activate, aggregate, convolve, linear, multiplies_first, trim_table
+from gnnscale.ops.linear import activate, aggregate, linear
 from gnnscale.ops.mixing import Reduce
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
+from gnnscale.ops.ordering import Chunks, convolve, multiplies_first, project, trim_table
 from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, stage
 
 __all__ = [
     "HAS_BF16",
     "IDENTITY",
     "Activation",
+    "Chunks",
     "Edges",
     "Key",
     "Reduce",
@@ -67,6 +69,7 @@ __all__ = [
     "multiplies_first",
     "padded",
     "per_edge",
+    "project",
     "reached",
     "real_rows",
     "relabel",

@@ -12,11 +12,8 @@ from torch import Tensor
 from gnnscale.batch import Block
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.backends import backend
-from gnnscale.ops.edges import compact
 from gnnscale.ops.forms import Mixing
 from gnnscale.ops.mixing import Reduce, aggregation, backwards
-
-GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
 
 
 class _Transform(torch.autograd.Function):
@@ -88,7 +85,7 @@ def _scaled(mixing: Mixing, factor: float) -> Mixing:
     return mixing._replace(row_scale=row_scale, own_scale=own_scale)
 
 
-def _transform(
+def transform(
     table: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
@@ -113,7 +110,7 @@ def linear(
     if rows is not None and table.requires_grad:
         table, rows = table.index_select(0, rows), None
     mixing = Mixing.identity(table) if rows is None else Mixing.picking(rows)
-    return _transform(table, weight, bias, mixing, None, activation)
+    return transform(table, weight, bias, mixing, None, activation)
 
 
 def activate(table: Tensor, activation: Activation, rows: Tensor | None = None) -> Tensor:
@@ -125,51 +122,4 @@ def activate(table: Tensor, activation: Activation, rows: Tensor | None = None) 
 
 def aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool = False) -> Tensor:
     """Each destination's aggregate, after its own row if `with_own`. No edges give zero."""
-    return _transform(table, None, None, aggregation(block, reduce, with_own), block, IDENTITY)
-
-
-def trim_table(block: Block, table: Tensor) -> tuple[Block, Tensor | None]:
-    """The block and the rows to read, leaving out the rows of a large table that it never reads."""
-    if table.requires_grad or 2 * block.destinations > block.table_rows:
-        return block, None
-    if "compact" not in block.memo:
-        block.memo["compact"] = compact(block)
-    return block.memo["compact"]
-
-
-def multiplies_first(block: Block, width: int, out: int, gathered: int, products: int) -> bool:
-    """Whether it is cheaper to multiply the table's rows than the destinations' aggregates.
-
-    Aggregating first would sum `gathered` floats an edge; either way a row takes `products`.
-    """
-    edges = len(block.sources)
-    rows = min(block.table_rows, edges + block.destinations)
-    saved = GATHER_COST * edges * (gathered - out)
-    return saved > (rows - block.destinations) * products + GATHER_COST * rows * width
-
-
-def convolve(
-    block: Block,
-    table: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    reduce: Reduce,
-    activation: Activation = IDENTITY,
-) -> Tensor:
-    """activation(aggregate @ weight + bias), in whichever order the sizes make cheapest.
-
-    A weight of two parts maps the destination's own row with the first.
-    """
-    parts, width, out = weight.shape
-    with_own = parts == 2
-    if multiplies_first(block, width, out, width, weight.numel()):
-        block, rows = trim_table(block, table)
-        table = linear(table, weight.transpose(0, 1).reshape(1, width, -1), rows=rows)
-        mixing = aggregation(block, reduce, with_own)
-        mixing = mixing._replace(read_halves=with_own, write_halves=False)
-        return _transform(table, None, bias, mixing, block, activation)
-    if table.requires_grad and block.table_rows > 1.5 * block.destinations:
-        # The fused backward pass would multiply, and keep, every row of the table.
-        aggregates = aggregate(block, table, reduce, with_own)
-        return linear(aggregates, weight.reshape(1, -1, out), bias, activation)
-    return _transform(table, weight, bias, aggregation(block, reduce, with_own), block, activation)
+    return transform(table, None, None, aggregation(block, reduce, with_own), block, IDENTITY)

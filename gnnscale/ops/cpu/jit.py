@@ -58,7 +58,7 @@ def _numba_type(hint: Any) -> Any:
 
 def _unwrap(argument: Any) -> Any:
     if isinstance(argument, torch.Tensor):
-        return argument.numpy(force=True)
+        return (argument.detach() if argument.requires_grad else argument).numpy()
     if isinstance(argument, tuple):
         return type(argument)(*map(_unwrap, argument))
     return argument

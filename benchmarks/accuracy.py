@@ -9,23 +9,9 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from common import header, percent, row, sweep
+from common import SAMPLERS, header, percent, row, sweep
 
 GRAPHS = ("cora", "citeseer", "pubmed")
-SAMPLERS = [
-    "full",
-    "neighbor",
-    "labor",
-    "fastgcn",
-    "ladies",
-    "cluster",
-    "saint_node",
-    "saint_edge",
-    "saint_walk",
-    "shadow",
-    "control_variate",
-    "gas",
-]
 PUBLISHED = {
     "gcn": (81.5, 70.3, 79.0),
     "gat": (83.0, 72.5, 79.0),

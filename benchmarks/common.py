@@ -9,6 +9,20 @@ import time
 from pathlib import Path
 
 COMMAND = [sys.executable, "-P", "-m", "gnnscale"]
+SAMPLERS = [
+    "full",
+    "neighbor",
+    "labor",
+    "fastgcn",
+    "ladies",
+    "cluster",
+    "saint_node",
+    "saint_edge",
+    "saint_walk",
+    "shadow",
+    "control_variate",
+    "gas",
+]
 
 
 def timed(*command, expected=0):

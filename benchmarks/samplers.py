@@ -13,7 +13,7 @@ prepare_environment()
 
 import graphs
 import torch
-from common import header, row
+from common import SAMPLERS, header, row
 
 from gnnscale import ops, overrides
 from gnnscale.assemble import make_network, make_sampler
@@ -24,21 +24,8 @@ from gnnscale.ops import cpu
 from gnnscale.tasks import task_of
 
 STEPS = 12
-SAMPLERS = [
-    "neighbor",
-    "labor",
-    "fastgcn",
-    "ladies",
-    "cluster",
-    "saint_node",
-    "saint_edge",
-    "saint_walk",
-    "shadow",
-    "control_variate",
-    "gas",
-]
 ROWS = [
-    *(f"sampler={name}" for name in SAMPLERS),
+    *(f"sampler={name}" for name in SAMPLERS if name != "full"),
     *(f"model={name}" for name in ("mlp", "sgc", "sign")),
 ]
 
@@ -67,9 +54,8 @@ def batch_costs(learner):
     """Seconds for a batch, and for each of its edges."""
     timed = [seconds(learner.sampler.batch, *step) for step in steps_of(learner)]
     edges = [sum(len(block.sources) for block in set(batch.blocks)) for _, batch in timed]
-    return median(spent for spent, _ in timed), median(
-        spent / max(count, 1) for (spent, _), count in zip(timed, edges, strict=True)
-    )
+    spent = median(spent for spent, _ in timed)
+    return spent, spent / max(median(edges), 1)
 
 
 def multiply_adds(learner, step):
@@ -96,9 +82,7 @@ def multiply_adds(learner, step):
 
 
 def best_rate():
-    """Multiply-adds a second: the best of MKL, oneDNN and our kernel, on a product that stays in
-    cache.
-    """
+    """Multiply-adds a second: the best of MKL, oneDNN and our kernel, all in cache."""
     rows, weight = torch.randn(4608, 512), torch.randn(1, 512, 256)
     image, kernel = (
         rows[None, :, None].permute(0, 3, 1, 2),
@@ -121,7 +105,9 @@ def main(small, large):
         graphs.loaded("dataset.typed=true", f"dataset.nodes={nodes}", "dataset.degree=6")
         for nodes in (200_000, 2_000_000)
     ]
-    header("Setting", "Step ms", "Floor ms", "Batch's share", "Time for an edge, graph x10")
+    header(
+        "Setting", "Step ms", "Floor ms", "Batch's share", "Batch, graph x10", "An edge, graph x10"
+    )
     cases = [(setting, small, large) for setting in ROWS] + [
         (f"model=hgt sampler={name}", *typed) for name in ("neighbor", "hgt_budget")
     ]
@@ -130,15 +116,16 @@ def main(small, large):
         learner.start_epoch()
         step = median(seconds(learner.step, *step)[0] for step in steps_of(learner))
         floor = multiply_adds(learner, steps_of(learner)[0]) / best_rate()
-        (batch, for_edge), growth = batch_costs(learner), ""
+        costs, growth = batch_costs(learner), ["", ""]
         if learner.network.uses_edges:
-            growth = f"x{batch_costs(learner_for(large, *setting.split()))[1] / for_edge:.2f}"
+            larger = batch_costs(learner_for(large, *setting.split()))
+            growth = [f"x{after / before:.1f}" for before, after in zip(costs, larger, strict=True)]
         row(
             f"`{setting}`",
             f"{1000 * step:.1f}",
             f"{1000 * floor:.1f}",
-            f"{batch / step:.0%}",
-            growth,
+            f"{costs[0] / step:.0%}",
+            *growth,
         )
     header("Two hops from 1,024 seeds", "Nodes touched", "Error of the second layer's aggregate")
     for setting in (

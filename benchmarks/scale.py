@@ -16,12 +16,13 @@ from common import header, row, sweep, train
 
 WORK = Path(sys.argv[1]).absolute()
 NETWORK = "model.layers=3 model.hidden=256 sampler.fanouts=[15,10,5] train.lr=0.003"
+# The degrees allow for the repeated edges that merge.
 REDDIT = (
-    "dataset.nodes=232965 dataset.degree=590 dataset.width=602 dataset.classes=41 "
+    "dataset.nodes=232965 dataset.degree=740 dataset.width=602 dataset.classes=41 "
     "dataset.train_fraction=0.66"
 )
 PRODUCTS = (
-    "dataset.nodes=2449029 dataset.degree=52 dataset.width=100 dataset.classes=47 "
+    "dataset.nodes=2449029 dataset.degree=60 dataset.width=100 dataset.classes=47 "
     "dataset.train_fraction=0.08"
 )
 TITLES = (
@@ -72,7 +73,7 @@ def budgets():
 def billion():
     header(*TITLES)
     for title, nodes in (("small, for comparison", 1_000_000), ("a billion edges", 10_000_000)):
-        measure(title, "8GiB", f"dataset.nodes={nodes} dataset.degree=102 train.max_steps=200")
+        measure(title, "8GiB", f"dataset.nodes={nodes} dataset.degree=127 train.max_steps=200")
 
 
 def auto():

@@ -18,11 +18,11 @@ from pathlib import Path
 from statistics import median
 
 import graphs
-from common import COMMAND, header, row, timed, train
+from common import COMMAND, SAMPLERS, header, row, timed, train
 
 NETWORK = "model.layers=3 model.hidden=256 train.lr=0.003"
 HOPS = "sampler.fanouts=[15,10,5]"
-SAMPLERS = {
+SIZES = {
     "neighbor": HOPS,
     "labor": HOPS,
     "cluster": "sampler.parts=128 sampler.batch_size=8",
@@ -124,7 +124,7 @@ def steps():
                 f"sampler={sampler}",
                 f"train.max_steps={count}",
                 *settings,
-                *f"{NETWORK} {SAMPLERS[sampler]}".split(),
+                *f"{NETWORK} {SIZES[sampler]}".split(),
             )
 
         def theirs(set_up, graph=graph, model=model, sampler=sampler):
@@ -177,6 +177,33 @@ def typed():
                 ),
                 ["pyg"],
             )
+
+
+def phases():
+    """Default settings for 8 steps: seconds in all / to prepare / ms a step / an evaluation."""
+    shapes = {"PubMed": ["dataset=pubmed"]} | {
+        name: ["dataset=files", f"dataset.path={graphs.shape(OPTIONS.work, name)}"]
+        for name in ("hub", "reddit/4")
+    }
+    for source in shapes.values():
+        timed(*COMMAND, "inspect", *source)
+    header("Setting", *shapes)
+    for setting in (
+        *(f"sampler={name}" for name in SAMPLERS),
+        *(f"model={name}" for name in ("gcn", "gat", "pyg", "mlp", "sgc", "sign")),
+        *(f"model.aggregator={name}" for name in ("sum", "max", "pool", "lstm")),
+    ):
+        if not re.search(OPTIONS.only, setting):
+            continue
+        cells = []
+        for source in shapes.values():
+            result = train(*source, setting, "train.max_steps=8")
+            spent = result["seconds"]
+            evaluation = spent["evaluate"] / (result["epochs"] + 1)
+            cells.append(
+                f"{result['wall']:.1f} / {spent['prepare']:.1f} / {1000 * spent['step']:,.0f} / {evaluation:.2f}"
+            )
+        row(f"`{setting}`", *cells)
 
 
 def whole_runs():
@@ -337,7 +364,7 @@ def samplers():
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, samplers, typed, whole_runs, commands, preparation)
+    for section in (steps, samplers, typed, phases, whole_runs, commands, preparation)
 }
 
 if __name__ == "__main__":
@@ -348,7 +375,9 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
-        "--only", default="", help="the rows of steps and typed whose titles match this pattern"
+        "--only",
+        default="",
+        help="the rows of steps, typed and phases whose titles match this pattern",
     )
     OPTIONS = parser.parse_intermixed_args()
     os.environ["GNNSCALE_CACHE"] = str(OPTIONS.work / "cache")

@@ -1,5 +1,6 @@
 """Stored embeddings, for the nodes that a batch does not compute."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -33,13 +34,21 @@ class History:
             for layer, chunk, rows in self.inference.layers(nodes, len(self.tables)):
                 _write(self.tables[layer], chunk, rows)
 
-    def __call__(self, depth: int, block: Block, fresh: Tensor) -> Tensor:
-        """The block's table: the fresh rows, then stored ones. The fresh ones are stored after."""
+    def __call__(
+        self, depth: int, block: Block, fresh: Tensor, dropout: ops.Activation = ops.IDENTITY
+    ) -> Tensor:
+        """The block's table after dropout: the fresh rows, then stored ones.
+
+        The fresh ones are stored afterwards, as they were before dropout.
+        """
         assert block.ids is not None
-        table = self.tables[depth - 1]
-        rows = _Overwrite.apply(ops.fetch_rows(table, block.ids, fresh.device), fresh)
-        _write(table, block.ids[: len(fresh)], fresh.detach())
-        return rows
+        table, fresh_ids = self.tables[depth - 1], block.ids[: len(fresh)]
+        if ops.is_at_hand(table, fresh.device):
+            stored = ops.activate(table, dropout, rows=block.ids)
+        else:
+            stored = ops.activate(ops.fetch_rows(table, block.ids, fresh.device), dropout)
+        _write(table, fresh_ids, fresh.detach())
+        return _Overwrite.apply(stored, ops.activate(fresh, replace(dropout, ids=fresh_ids)))
 
 
 def _write(table: Tensor, nodes: Tensor, rows: Tensor) -> None:

@@ -15,8 +15,8 @@ from gnnscale.nn.layer import Dense, Layer
 from gnnscale.nn.norms import NORMS
 from gnnscale.nn.typed import Projection
 
-# Given a layer's number, its block and the fresh rows, returns the block's whole table.
-Exchange = Callable[[int, Block, Tensor], Tensor]
+# Given a layer's number, its block, the fresh rows and a dropout, returns the block's whole table.
+Exchange = Callable[[int, Block, Tensor, ops.Activation], Tensor]
 
 
 def required(types: Types | None) -> Types:
@@ -106,13 +106,17 @@ class Network(nn.Module):
         fuse = self.plain and exchange is None
         first, h = self._input(batch, features, key)
         for depth, block in enumerate([first, *batch.blocks[1:]]):
-            if depth and exchange:
-                h = exchange(depth, block, h)
-            h = self.apply_layer(depth, block, h, key, fuse)
+            h = self.apply_layer(depth, block, h, key, fuse, exchange)
         return h
 
     def apply_layer(
-        self, depth: int, block: Block, h: Tensor, key: ops.Key | None = None, fuse: bool = False
+        self,
+        depth: int,
+        block: Block,
+        h: Tensor,
+        key: ops.Key | None = None,
+        fuse: bool = False,
+        exchange: Exchange | None = None,
     ) -> Tensor:
         """One layer. If `fuse`, it applies the dropout of the next layer and not its own."""
         if not depth and self.projection:
@@ -120,7 +124,10 @@ class Network(nn.Module):
                 block, h, ops.Activation(True, self.dropout, key and key.fold(-1))
             )
         dropout = ops.Activation(False, self.dropout, key and key.fold(depth), block.ids)
-        seen = h if fuse or not depth else ops.activate(h, dropout)
+        if fuse or not depth:
+            seen = h
+        else:
+            seen = exchange(depth, block, h, dropout) if exchange else ops.activate(h, dropout)
         layer, bare = self.layers[depth], ops.Activation(key=key and key.fold(depth + 1))
         if depth == self.depth - 1:
             return layer(block, seen, bare)

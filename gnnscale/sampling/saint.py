@@ -53,10 +53,10 @@ class Saint(SubgraphSampler):
             )
             for trial in track(range(self.trials), "Trials"):
                 nodes = self.choose(self.items, ops.Key.of(trial, device=self.items.device))
-                nodes_met[nodes.cpu()] += 1
                 edges = ops.edges_between(self.graph, nodes, nodes, positions=True)
                 assert edges.positions is not None
-                edges_met[edges.positions.cpu()] += 1
+                for counts, met in ((nodes_met, nodes), (edges_met, edges.positions)):
+                    counts.index_add_(0, met.cpu(), counts.new_ones(len(met)))
             # What no trial met is rarer than one in `trials`; that is the best guess at its chance.
             nodes_met.clamp_(min=1)
             edges_met.clamp_(min=1)

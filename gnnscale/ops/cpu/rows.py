@@ -65,6 +65,7 @@ def gather(mixing: Mixing, table: Matrix, mask: Bits, first: int, count: int, ou
                     u = element(mixing.sources, e)
                     row = load(table, u * stride + read + column, lanes)
                     if mask.size:
+                        prefetch(mask, ahead * mask.shape[1])
                         row = keep(row, live_lanes(mask, u, column))
                     sums += _factor(mixing, e, u) * row
                 sums = row_scale * sums

@@ -195,15 +195,16 @@ def phases():
     ):
         if not re.search(OPTIONS.only, setting):
             continue
-        cells = []
-        for source in shapes.values():
-            result = train(*source, setting, "train.max_steps=8")
-            spent = result["seconds"]
-            evaluation = spent["evaluate"] / (result["epochs"] + 1)
-            cells.append(
-                f"{result['wall']:.1f} / {spent['prepare']:.1f} / {1000 * spent['step']:,.0f} / {evaluation:.2f}"
-            )
-        row(f"`{setting}`", *cells)
+        row(f"`{setting}`", *(phase_times(*shape, setting) for shape in shapes.items()))
+
+
+def phase_times(graph, source, setting):
+    if (graph, setting) == ("reddit/4", "model.aggregator=lstm"):
+        return "not run"  # an LSTM step for each of 28M edges takes minutes
+    result = train(*source, setting, "train.max_steps=8")
+    spent = result["seconds"]
+    step, evaluation = 1000 * spent["step"], spent["evaluate"] / (result["epochs"] + 1)
+    return f"{result['wall']:.1f} / {spent['prepare']:.1f} / {step:,.0f} / {evaluation:.2f}"
 
 
 def whole_runs():

@@ -1,6 +1,6 @@
 """Test accuracy on the public graphs, as the Markdown tables of docs/accuracy.md.
 
-    python benchmarks/accuracy.py [samplers] [published] [typed]
+    python benchmarks/accuracy.py [samplers] [published] [typed] [depth]
 
 Needs the Planetoid and IMDB files, in GNNSCALE_DATA or by download.
 """
@@ -74,7 +74,20 @@ def typed():
         row(f"`{setting}`", *cells)
 
 
+def depth():
+    depths, network = (4, 8, 16), "model=gcn model.residual=true model.norm=layer train.epochs=30"
+    header("Sampler", *(f"{layers} layers" for layers in depths))
+    for sampler in ("cluster", "gas"):
+        settings = f"dataset=pubmed sampler={sampler} {network}".split()
+        found = [sweep(*settings, f"model.layers={layers}", "seed=0,1,2") for layers in depths]
+        memory = [max(result["peak_memory_mib"]["working"] for result in runs) for runs in found]
+        row(
+            sampler,
+            *(f"{percent(runs)}, {mib:.0f} MiB" for runs, mib in zip(found, memory, strict=True)),
+        )
+
+
 if __name__ == "__main__":
-    for table in (samplers, published, typed):
+    for table in (samplers, published, typed, depth):
         if table.__name__ in sys.argv[1:] or not sys.argv[1:]:
             table()

@@ -11,7 +11,7 @@ _budget: int | None = None
 
 def parse_size(size: str) -> int | None:
     """Bytes from text such as 4GiB or 500 MB, or None if it is no size."""
-    found = re.fullmatch(r"(\d+\.?\d*) ?([kmgt])(ib|i|b|)", str(size).strip().lower())
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?) ?([kmgt])(ib|i|b|)", str(size).strip().lower())
     if not found:
         return None
     return int(

@@ -142,7 +142,14 @@ def test_edges_past_two_to_the_31(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("4GiB", 2**32), ("500 mb", 5 * 10**8), ("1.5G", 3 * 2**29), ("4", None), ("lots", None)],
+    [
+        ("4GiB", 2**32),
+        ("500 mb", 5 * 10**8),
+        ("1.5G", 3 * 2**29),
+        ("4", None),
+        ("lots", None),
+        ("9" * 400 + "G", None),
+    ],
 )
 def test_sizes(text, size):
     assert memory.parse_size(text) == size

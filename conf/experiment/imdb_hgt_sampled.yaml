@@ -3,3 +3,5 @@
 defaults:
   - imdb_hgt
   - override /sampler: hgt_budget
+
+sampler: {layer_size: 512}  # the default would take every neighbour of so few labels

@@ -149,7 +149,9 @@ class Reader:
         for part in row_ranges(rows, width // 8):  # tall, since each column of a chunk costs a call
             out, at = np.empty((width, part.stop - part.start), np.float32), 0
             for column, encoding in zip(columns, encodings, strict=True):
-                out[at : (at := at + width_of(encoding))] = self.encode(column, encoding, part).T
+                values = self.encode(column, encoding, part).T
+                with np.errstate(over="ignore"):  # the store names a value that is too large
+                    out[at : (at := at + len(values))] = values
             yield out.T
 
 

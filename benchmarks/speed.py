@@ -13,6 +13,7 @@ import re
 import shutil
 import subprocess
 import sys
+import timeit
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -239,6 +240,14 @@ def whole_runs():
         )
 
 
+def bandwidth():
+    """Bytes a second, read in order by every core."""
+    import torch
+
+    block = torch.ones(2**28)
+    return block.nbytes / min(timeit.repeat(block.sum, number=1))
+
+
 def commands():
     header("Command", "Seconds", "Beside")
     run, products = OPTIONS.work / "run", graphs.shape(OPTIONS.work, "products/4")
@@ -274,11 +283,13 @@ def commands():
     forward = peer("dgl", "{}_peer.py", products, "--sampler", "full", "--evaluate", "--steps", 1)[
         -1
     ]
-    memory = result["peak_memory_mib"]["phases"]["evaluate"]["working"]
+    memory, graph = result["peak_memory_mib"]["phases"]["evaluate"]["working"], result["graph"]
+    gathered = 4 * graph["edges"] * (graph["features"] + 256 + graph["classes"])
     row(
         "exact evaluation, products/4",
         f"{result['seconds']['evaluate'] / 2:.1f} ({memory:,.0f} MiB)",
-        f"DGL: {forward['mean_step_s']:.1f} ({forward['working_mib']:,} MiB)",
+        f"DGL: {forward['mean_step_s']:.1f} ({forward['working_mib']:,} MiB); floor: "
+        f"{gathered / bandwidth():.1f}",
     )
     for name in ("all.csv", "all.parquet"):
         row(

@@ -43,11 +43,9 @@ def out_of_memory(config: Config) -> str:
         if budget
         else "The run ran out of memory"
     )
-    if (
-        config.hardware.name == "cpu"
-        and (parse_size(budget or "1T") or 0) < INTERPRETER_BYTES * config.hardware.processes
-    ):
-        return f"{cause}: each process's interpreter takes about 230 MiB. Allow more."
+    for_each = (parse_size(budget or "1T") or 0) // config.hardware.processes
+    if config.hardware.name == "cpu" and for_each < 1.5 * INTERPRETER_BYTES:
+        return f"{cause}, of which each process's interpreter takes 230 to 330 MiB. Allow more."
     if name == "auto":
         return f"{cause}, even with the smallest batches. Lower model.hidden, or allow more."
     return (

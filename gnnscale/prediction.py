@@ -13,7 +13,14 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.assemble import augmented, make_network, make_source, maker, structural_kind
+from gnnscale.assemble import (
+    augmented,
+    make_network,
+    make_sampler,
+    make_source,
+    maker,
+    structural_kind,
+)
 from gnnscale.config import Config
 from gnnscale.data import store
 from gnnscale.data.ids import read_ids
@@ -70,9 +77,8 @@ def predict(
     view = network.to(device).view(data)
     placement = Placement.choose(device, hardware.placement, [view])
     view, sampler = placement.hold(view), None
-    make_sampler: Any = maker("sampler", config.sampler)
-    if make_sampler.func.evaluates_itself and network.uses_edges:
-        sampler = make_sampler(view, network.depth)
+    if maker("sampler", config.sampler).func.evaluates_itself and network.uses_edges:  # type: ignore[attr-defined]
+        sampler = make_sampler(config.sampler, network, view)
     inference = Inference(network, view, placement, sampler)
 
     ids, first = read_ids(data), data.about["subjects"][0]

@@ -59,9 +59,10 @@ class Run:
             meter,
             found,
         )
+        # So that a wrong name stops the run before the graph is read.
         maker("model", config.model)
         for sampler in config.sampler.get("candidates", {"": config.sampler}).values():
-            maker("sampler", sampler)  # so that a wrong name stops the run before the graph is read
+            maker("sampler", sampler)
         found["environment"] = {
             "gnnscale": importlib.metadata.version("gnnscale"),
             "python": platform.python_version(),
@@ -85,6 +86,8 @@ class Run:
         if state := self.ranks.gather(journal.rewind())[0]:
             say(f"Resuming after epoch {state['progress']['epoch']}")
             fit.restore(state)
+            if fit.is_stale():
+                say("It has stopped early already. To train on, raise train.patience.")
         try:
             fit.run()
             scores, _ = fit.evaluate(fit.inference.data.test)

@@ -152,21 +152,32 @@ def test_layerwise_inference_is_the_full_batch_pass(model, chunk_floats):
 def test_chunks_multiply_a_wide_table_once_if_there_is_room(model, room, monkeypatch):
     data = dataset_on(random_graph(90, 0.3), width=200)
     learner = learner_for(data, model, "model.layers=1")
-    expected, products, linear = full_batch(learner.network.eval(), data), [], ordering.linear
+    expected, multiplied, linear = full_batch(learner.network.eval(), data), [], ordering.linear
+
+    def counted(table, *rest):
+        multiplied.append(len(table))
+        return linear(table, *rest)
+
     monkeypatch.setattr(Placement, "spare_floats", lambda _: room)
-    monkeypatch.setattr(ordering, "linear", lambda *given: products.append(1) or linear(*given))
+    monkeypatch.setattr(ordering, "linear", counted)
     assert_close(infer(learner, torch.arange(90).int(), chunk_floats=5000), expected)
-    assert (len(products) == 1) == (room > 0)
+    assert (sum(multiplied) == 90) == (room > 0)
 
 
-def test_chunks_keep_no_product_of_other_operands():
-    chunks, table, weight = ops.Chunks(9, 99, 999), torch.randn(9, 4), torch.randn(1, 4, 2)
-    bias = torch.randn(2)
-    assert_close(chunks.product(table, weight, None, False), table @ weight[0])
-    assert_close(chunks.product(table, -weight, None, False), -table @ weight[0])
-    assert_close(chunks.product(table, -weight, bias, False), bias - table @ weight[0])
-    assert_close(chunks.product(table, -weight, bias, True), (bias - table @ weight[0]).relu())
-    assert_close(chunks.product(-table, -weight, bias, True), (bias + table @ weight[0]).relu())
+@pytest.mark.parametrize("changed", range(4))
+def test_chunks_stop_sharing_when_a_layer_asks_for_another_product(changed):
+    chunks = ops.Chunks(9, 99, 999, 4, torch.empty)
+    table, weight, bias, _ = operands = [
+        torch.randn(9, 4),
+        torch.randn(1, 4, 2),
+        torch.randn(2),
+        False,
+    ]
+    assert_close(chunks.product(*operands), table @ weight[0] + bias)
+    assert chunks.product(table, weight.clone(), bias, False) is not None
+    operands[changed] = operands[changed] + 1
+    assert chunks.product(*operands) is None
+    assert chunks.room == 0
 
 
 def star(nodes):

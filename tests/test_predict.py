@@ -39,7 +39,7 @@ def write_graph(folder, nodes, labelled=True, label=CLASSES.__getitem__):
 
 
 def predicted(cli, *arguments):
-    done = cli("predict", "run", *arguments)
+    done = cli("predict", "run", *arguments, "-o", "predictions.csv")
     assert done.returncode == 0, done.stderr
     with (cli.folder / "predictions.csv").open() as file:
         return list(csv.DictReader(file))
@@ -81,7 +81,8 @@ def test_two_commands_label_new_nodes_from_the_run_alone(cli):
     (cli.folder / "new" / "nodes.csv").write_text(
         "id,noise\n" + "".join(f"{row['id']},x\n" for row in rows[1:])
     )
-    assert "no column 'size'" in cli("predict", "run", "dataset.path=new").stderr
+    assert "predictions.csv exists" in cli("predict", "run").stderr
+    assert "no column 'size'" in cli("predict", "run", "dataset.path=new", "-o", "a.csv").stderr
 
 
 @pytest.mark.parametrize(
@@ -111,8 +112,8 @@ def test_fastrp_carries_over_and_node2vec_says_that_it_does_not(cli):
     assert len(rows) == 300
     assert np.mean([row["prediction"] == "plain" for row in rows[242::3]]) > 0.9
     cli.train(*settings, "dataset.features=node2vec", name="walked")
-    assert cli("predict", "walked").returncode == 0
-    assert "node2vec" in cli("predict", "walked", "dataset.path=new").stderr
+    assert cli("predict", "walked", "-o", "a.csv").returncode == 0
+    assert "node2vec" in cli("predict", "walked", "dataset.path=new", "-o", "a.csv").stderr
 
 
 @pytest.mark.parametrize(

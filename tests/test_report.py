@@ -4,6 +4,7 @@ import base64
 import copy
 import csv
 import re
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -92,3 +93,9 @@ def test_runs_on_changed_files_are_not_seeds_of_one_setting(runs):
             "finished", val=0.5, graph={"checksum": str(number)}
         )
     assert [len(row.runs) for row in compare(find_runs([runs / "0", runs / "1"])).rows] == [1, 1]
+
+
+def test_a_repeated_seed_counts_once(runs):
+    shutil.copytree(runs / "0", runs / "again")
+    (lean,) = (row for row in compare(find_runs([runs])).rows if row.name == "lean")
+    assert lean.mean("val") == pytest.approx(0.71)

@@ -50,9 +50,8 @@ def main(arguments: list[str]) -> None:
         "-o",
         "--output",
         type=Path,
-        default=Path("predictions.csv"),
         metavar="FILE",
-        help=".csv or .parquet (default: predictions.csv)",
+        help=".csv or .parquet (default: predictions.csv, if there is none yet)",
     )
     parser.add_argument(
         "--nodes", metavar="IDS", help="only these: ids joined by commas, or a file with one a line"
@@ -61,6 +60,10 @@ def main(arguments: list[str]) -> None:
         "--embeddings", action="store_true", help="write the last hidden layer instead"
     )
     options = parser.parse_intermixed_args(arguments)
+    if options.output is None:
+        options.output = Path("predictions.csv")
+        if options.output.exists():
+            raise UserError("predictions.csv exists. Name that file or another with --output.")
     if options.output.suffix.lower() not in (".csv", ".parquet"):
         raise UserError(f"--output {options.output} must end in .csv or .parquet.")
     folder = RunFolder(options.run)

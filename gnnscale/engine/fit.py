@@ -100,11 +100,15 @@ class Fit:
         self.meter.include(state["seconds"], state["peaks"])
         self.meter.earlier_seconds = sum(state["seconds"].values())
 
+    def is_stale(self) -> bool:
+        """Whether validation has not improved for as long as the patience lasts."""
+        done = self.progress
+        return done.epoch - done.best_epoch >= (self.schedule.patience or math.inf)
+
     def _is_over(self) -> bool:
         done, plan = self.progress, self.schedule
-        stale = done.epoch - done.best_epoch >= (plan.patience or math.inf)
         spent = done.steps >= (plan.max_steps or math.inf) and not done.epoch_steps
-        return stale or spent or done.epoch >= plan.epochs
+        return self.is_stale() or spent or done.epoch >= plan.epochs
 
     def _epoch(self, shown: Bar) -> None:
         done, learner, before = self.progress, self.learner, self.meter.seconds["train"]

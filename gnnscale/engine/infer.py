@@ -98,7 +98,8 @@ class Inference:
 
     def _chunks(self, nodes: Tensor) -> ops.Chunks:
         edges = self.data.graph.degree.index_select(0, nodes).sum(dtype=torch.float64)
-        return ops.Chunks(len(nodes), int(edges), self.placement.spare_floats())
+        room, allocate = self.placement.spare_floats(), self.placement.table
+        return ops.Chunks(len(nodes), int(edges), room, min(self.chunk_floats, 2**21), allocate)
 
     @torch.no_grad()
     def _by_batches(

@@ -1,8 +1,9 @@
 """Whether a layer multiplies or aggregates first, and which rows of its table it multiplies."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from operator import is_
 
-import torch
 from torch import Tensor
 
 from gnnscale.batch import Block
@@ -23,28 +24,36 @@ def trim_table(block: Block, table: Tensor) -> tuple[Block, Tensor | None]:
     return block.memo["compact"]
 
 
+@dataclass(eq=False)
 class Chunks:
     """The blocks that make up one layer of inference, which need multiply their table only once."""
 
-    def __init__(self, destinations: int, edges: int, room: int) -> None:
-        self.destinations, self.edges, self.room = destinations, edges, room  # room is in floats
-        self._operands: tuple[object, ...] = ()
-        self._weight = self._product = torch.empty(0)
+    destinations: int
+    edges: int
+    room: int  # floats that the product may take
+    step: int  # floats of it that are made at a time
+    allocate: Callable[[int, int], Tensor]
+    _operands: tuple[object, ...] = ()
+    _weight: Tensor | None = None
+    _product: Tensor | None = None
 
     def adopt(self, block: Block) -> None:
-        if self.edges > block.table_rows:  # or each block's own rows are fewer
+        if self.edges > block.table_rows:  # or the blocks' own rows are fewer
             block.memo["chunks"] = self
 
-    def product(self, table: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-        """Kept for the next chunk. A weight is compared by value, since layers reshape theirs."""
-        operands = table, bias, relu
-        if not (
-            self._operands
-            and all(map(is_, operands, self._operands))
-            and weight.equal(self._weight)
-        ):
-            self._product = linear(table, weight, bias, Activation(relu))
+    def product(
+        self, table: Tensor, weight: Tensor, bias: Tensor | None, relu: bool
+    ) -> Tensor | None:
+        """The same for every chunk. A layer that asks for a second product shares none."""
+        operands, width = (table, bias, relu), weight.shape[2]
+        if self._weight is None:
             self._operands, self._weight = operands, weight
+            self._product, rows = self.allocate(len(table), width), max(1, self.step // width)
+            for part, out in zip(table.split(rows), self._product.split(rows), strict=True):
+                out.copy_(linear(part, weight, bias, Activation(relu)))
+        # By value, since a layer may reshape its weight for each chunk.
+        elif not (all(map(is_, operands, self._operands)) and weight.equal(self._weight)):
+            self.room, self._product = 0, None
         return self._product
 
 
@@ -58,10 +67,11 @@ def project(
 ) -> tuple[Block, Tensor]:
     """The block, and as its table the rows that it reads times `weight`, plus `bias`."""
     chunks = _sharing(block, weight.shape[2])
-    if chunks is None:
-        block, rows = trim_table(block, table)
-        return block, linear(table, weight, bias, Activation(relu), rows)
-    return block, chunks.product(table, weight, bias, relu)
+    product = chunks.product(table, weight, bias, relu) if chunks else None
+    if product is not None:
+        return block, product
+    block, rows = trim_table(block, table)
+    return block, linear(table, weight, bias, Activation(relu), rows)
 
 
 def multiplies_first(block: Block, width: int, out: int, gathered: int, products: int) -> bool:

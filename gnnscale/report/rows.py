@@ -19,6 +19,7 @@ class Run:
     folder: RunFolder
     settings: dict[str, str]  # every key but the seed
     result: dict[str, Any]
+    seed: int | None = None
 
     @property
     def status(self) -> str:
@@ -57,7 +58,10 @@ class Row:
         return [run for run in self.runs if run.status == "finished"] or self.runs
 
     def figures(self, key: str) -> list[float]:
-        return [value for run in self.counted if (value := run.figure(key)) is not None]
+        runs = self.counted
+        if key in ("val", "test"):  # a repeated seed is no new sample
+            runs = list({run.seed: run for run in runs}.values())
+        return [value for run in runs if (value := run.figure(key)) is not None]
 
     def mean(self, key: str) -> float | None:
         return statistics.fmean(self.figures(key)) if self.figures(key) else None
@@ -144,7 +148,7 @@ def _read(folder: RunFolder) -> Run:
                 )
     if "auto" in result:
         settings["sampler"] = f"auto ({settings['sampler']})"
-    return Run(folder, settings, result)
+    return Run(folder, settings, result, tree.get("seed"))
 
 
 def compare(runs: list[Run]) -> Comparison:

@@ -45,7 +45,8 @@ table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-n
 th {{ position: sticky; top: 0; background: #eee }}
 th, td {{ padding: .25rem .6rem; border-bottom: 1px solid #ddd;
           text-align: right; white-space: nowrap }}
-:is(th, td):is(:nth-child(-n+{keys}), :last-child) {{ text-align: left; white-space: normal }}
+:is(th, td):nth-child(-n+{keys}) {{ text-align: left; white-space: normal }}
+:is(th, td):last-child {{ text-align: left }}
 .frontier {{ background: #e6f1fa }} .unfinished {{ color: #a22 }}
 </style>
 <h1>gnnscale report</h1>

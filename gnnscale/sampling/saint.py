@@ -95,7 +95,8 @@ class SaintNode(Saint):
     def __init__(
         self, data: Dataset, depth: int, batch_size: int | Auto = "auto", coverage: int = 50
     ) -> None:
-        super().__init__(data, depth, batch_size, 0, coverage)
+        # Twice the usual, since nodes that are drawn apart have few edges between them.
+        super().__init__(data, depth, pick(batch_size, 2 * usual_size(data)), 0, coverage)
 
     def prepare(self) -> None:
         self.cumulative = column_norms(self.data).cumsum(0, dtype=torch.float64)

@@ -170,7 +170,7 @@ def test_fused_dropout_is_the_plain_one():
     )
     fused, plain = (
         network(batch, data.features, key),
-        network(batch, data.features, key, lambda depth, block, h: h),
+        network(batch, data.features, key, lambda *given: ops.activate(*given[2:])),
     )
     assert_same_function(fused, plain, list(network.parameters()))
     assert not fused.allclose(network(batch, data.features), atol=1e-3)

@@ -80,9 +80,10 @@ def auto():
     os.environ["GNNSCALE_CACHE"] = str(WORK / "cache")
     header("Graph", "Budget", "auto chose", "Peak MiB", "Test %", "Best other that fits")
     for graph in ("arxiv", "products/4"):
-        source = "dataset=files", f"dataset.path={graphs.shape(WORK, graph)}", "train.epochs=3"
-        others = sweep(*source, "sampler=neighbor,labor,ladies,cluster,saint_walk,gas")
-        for budget in (320, 512, 4096):
+        source = "dataset=files", f"dataset.path={graphs.shape(WORK, graph)}"
+        source += "model.layers=3", "model.hidden=256", "train.lr=0.003", "train.epochs=2"
+        others = sweep(*source, "sampler=neighbor,labor,cluster,saint_walk")
+        for budget in (280, 400, 4096):
             result = train(*source, "sampler=auto", f"hardware.memory={budget}MiB")
             # Whether training fits: under a budget, the other phases shrink their chunks.
             fitting = [

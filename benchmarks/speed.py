@@ -13,7 +13,9 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import timeit
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -180,6 +182,15 @@ def typed():
             )
 
 
+@contextmanager
+def empty_cache():
+    usual = os.environ["GNNSCALE_CACHE"]
+    with tempfile.TemporaryDirectory(dir=OPTIONS.work) as os.environ["GNNSCALE_CACHE"]:
+        yield
+    os.environ["GNNSCALE_CACHE"] = usual
+
+
+@empty_cache()
 def phases():
     """Default settings for 8 steps: seconds in all / to prepare / ms a step / an evaluation."""
     shapes = {"PubMed": ["dataset=pubmed"]} | {
@@ -306,10 +317,9 @@ def commands():
     shutil.rmtree(run)
 
 
+@empty_cache()
 def preparation():
     header("Preparing", "Seconds", "Working MiB", "Beside")
-    cache, usual = OPTIONS.work / "empty-cache", os.environ["GNNSCALE_CACHE"]
-    os.environ["GNNSCALE_CACHE"] = str(cache)
 
     def prepare(title, path, *settings, beside=""):
         result = train(
@@ -358,8 +368,6 @@ def preparation():
     prepare(".npz, arxiv", arxiv)
     for kind in ("fastrp", "node2vec"):
         prepare(f"{kind}, arxiv", arxiv, f"dataset.features={kind}")
-    shutil.rmtree(cache)
-    os.environ["GNNSCALE_CACHE"] = usual
 
 
 def samplers():

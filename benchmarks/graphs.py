@@ -29,10 +29,10 @@ def shape(work, name):
 
 
 def loaded(*settings):
-    from gnnscale import overrides
-    from gnnscale.assemble import load_dataset
+    from gnnscale.config import overrides
+    from gnnscale.config.build import load_dataset
     from gnnscale.config import parse
-    from gnnscale.console import console
+    from gnnscale.runtime.console import console
 
     console.quiet = True
     return load_dataset(parse(overrides.composed(list(settings))).dataset)
@@ -56,7 +56,7 @@ def exported(work, name):
 
 def exported_typed(work, settings, model, most):
     """For HAN, with the very meta-path neighbours that we train on."""
-    from gnnscale.data.metapaths import metapath_graph, short_paths
+    from gnnscale.transforms.metapaths import metapath_graph, short_paths
 
     data = loaded(*settings)
     if model == "han":

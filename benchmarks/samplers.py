@@ -7,7 +7,7 @@ import sys
 import time
 from statistics import median
 
-from gnnscale.environment import prepare_environment
+from gnnscale.runtime.environment import prepare_environment
 
 prepare_environment()
 
@@ -16,10 +16,10 @@ import torch
 from common import SAMPLERS, header, row
 
 from gnnscale import ops, overrides
-from gnnscale.assemble import make_network, make_sampler
-from gnnscale.engine.adam import Adam
+from gnnscale.config.build import make_network, make_sampler
+from gnnscale.engine.optimizer import Adam
 from gnnscale.engine.learner import Learner
-from gnnscale.engine.meter import tune_allocator
+from gnnscale.runtime.meter import tune_allocator
 from gnnscale.ops import cpu
 from gnnscale.tasks import task_of
 
@@ -62,17 +62,17 @@ def multiply_adds(learner, step):
     """In the dense products of one step."""
     counted, transform = [], cpu.transform
 
-    def counting(mixing, table, finish, weight=None, partner=None, groups=1, **rest):
+    def counting(mixing, table, finish, weight=None, operand=None, groups=1, **rest):
         inner = mixing.rows * mixing.width(table.shape[1]) // groups
         counted.append(
             inner
             * (
                 (0 if weight is None else groups * weight.shape[2])
-                + (0 if partner is None else partner.shape[1])
+                + (0 if operand is None else operand.shape[1])
             )
         )
         return transform(
-            mixing, table, finish, weight=weight, partner=partner, groups=groups, **rest
+            mixing, table, finish, weight=weight, operand=operand, groups=groups, **rest
         )
 
     cpu.transform = counting
@@ -151,7 +151,7 @@ def reach_and_error(learner):
     learner.start_epoch()
     for step in earlier:
         learner.step(*step)
-    batch, whole = learner.sampler.batch(*last), ops.whole(data.graph, data.graph.strength)
+    batch, whole = learner.sampler.batch(*last), ops.whole(data.graph, data.graph.weighted_degree)
     with torch.no_grad():
         exact, (first, second) = learner.network.apply_layer(0, whole, data.features), batch.blocks
         table = (

@@ -1,6 +1,7 @@
 defaults:
   - _self_
   - dataset: synthetic
+  - task: node
   - model: sage
   - sampler: neighbor
   - hardware: cpu
@@ -13,4 +14,6 @@ train:
   lr: 0.01
   weight_decay: auto
   patience: auto
+  schedule: null
+  clip: null
   tensorboard: false

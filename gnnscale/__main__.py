@@ -1,4 +1,4 @@
-from gnnscale.cli import main
+from gnnscale.cli.main import main
 
 if __name__ == "__main__":
     main()

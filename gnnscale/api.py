@@ -18,12 +18,13 @@ def train(*overrides: str, directory: str | Path | None = None) -> dict[str, Any
 
     Raises UserError if it fails.
     """
-    from gnnscale.overrides import new_directory
-    from gnnscale.records import RunFolder
+    from gnnscale.config.overrides import new_directory
+    from gnnscale.runs.folder import RunFolder
 
     path = Path(directory or new_directory()).absolute()
     _command(*overrides, f"hydra.run.dir={path}")
-    return {**(RunFolder(path).read_result() or {}), "directory": path}
+    result = RunFolder(path).read_result()
+    return {**(result.to_json() if result else {}), "directory": path}
 
 
 def predict(
@@ -36,8 +37,9 @@ def predict(
     from pyarrow import parquet
 
     with tempfile.TemporaryDirectory() as scratch:
-        output, listing = Path(scratch) / "predictions.parquet", Path(scratch) / "nodes.txt"
-        flags = ["--embeddings"] * embeddings
+        output = Path(scratch) / "predictions.parquet"
+        listing = Path(scratch) / "nodes.txt"
+        flags = ["--embeddings"] if embeddings else []
         if nodes is not None:
             ids = [nodes] if isinstance(nodes, str) else nodes
             listing.write_text("".join(f'"{node}"\n' for node in ids), "utf-8")

@@ -9,13 +9,13 @@ import torch
 from hypothesis import strategies as st
 
 from gnnscale import config, ops, overrides
-from gnnscale.assemble import augmented, load_dataset, make_network, make_sampler
-from gnnscale.batch import Batch
-from gnnscale.engine.adam import Adam
+from gnnscale.config.build import augmented, load_dataset, make_network, make_sampler
+from gnnscale.core.batch import Batch
+from gnnscale.engine.optimizer import Adam
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.learner import Learner
 from gnnscale.engine.placement import Placement
-from gnnscale.graph import Dataset, Graph
+from gnnscale.core.graph import Dataset, Graph
 from gnnscale.tasks import task_of
 
 SAMPLERS = [name for name in overrides.choices("sampler") if name != "auto"]
@@ -61,7 +61,7 @@ def dense(edges, columns):
 
 
 def whole(graph):
-    return ops.whole(graph, graph.strength)
+    return ops.whole(graph, graph.weighted_degree)
 
 
 def adjacency_of(graph):

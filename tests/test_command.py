@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import torch
 
-from gnnscale import overrides
+from gnnscale.config import overrides
 
 from support import configured, small_npz, wait_for, workers_of
 

@@ -8,7 +8,7 @@ import torch
 from gnnscale import ops
 from gnnscale.engine.placement import HOST, Placement
 from gnnscale.engine.replay import Replay
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 
 from support import (
     SAMPLERS,

@@ -7,7 +7,7 @@ import torch_geometric as pyg
 from torch.func import functional_call
 
 from gnnscale import nn, ops
-from gnnscale.batch import Batch
+from gnnscale.core.batch import Batch
 from gnnscale.errors import UserError
 from gnnscale.nn.pyg import PyG
 
@@ -32,7 +32,7 @@ sizes = pytest.mark.parametrize(("inputs", "outputs"), [(6, 24), (200, 4)])
 def assert_matches(layer, oracle, weights, inputs, graph=GRAPH, extra=()):
     torch.nn.init.normal_(layer.bias)
     h, nodes = torch.randn(graph.nodes, inputs, requires_grad=True), some_nodes(graph, 9)
-    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.strength)):
+    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)):
         theirs = functional_call(oracle, weights(), (h, edge_index_of(graph), *extra))
         assert_same_function(
             layer(block, h, ops.IDENTITY), theirs[block.own], [h, *layer.parameters()]
@@ -106,7 +106,7 @@ def test_lstm_aggregator_shuffles_in_training_whatever_the_batch_mates():
         torch.randn(60, 5),
         some_nodes(GRAPH, 9),
     )
-    block, rows = ops.compact(ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.strength))
+    block, rows = ops.compact(ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.weighted_degree))
     shuffled = lstm(whole(GRAPH), h, ops.Key.of(0))
     assert_close(lstm(block, h[rows], ops.Key.of(0)), shuffled[nodes])
     assert not shuffled.allclose(lstm(whole(GRAPH), h, ops.Key.of(1)), atol=1e-3)
@@ -124,7 +124,7 @@ def test_lstm_aggregator_shuffles_in_training_whatever_the_batch_mates():
 )
 def test_pyg_layer_on_a_block_gives_its_whole_graph_output(conv, options):
     layer, h, nodes = PyG(6, 8, False, conv, **options), torch.randn(60, 6), some_nodes(GRAPH, 9)
-    block = ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.strength)
+    block = ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.weighted_degree)
     assert_close(layer(block, h, ops.IDENTITY), layer.conv(h, EDGES)[nodes])
 
 
@@ -135,7 +135,7 @@ def test_pyg_layers_that_need_the_whole_graph_are_refused(conv):
 
 
 def test_sgc_and_sign_propagate_as_pyg_does(monkeypatch):
-    monkeypatch.setattr("gnnscale.data.propagation.chunk_floats", lambda: 200)
+    monkeypatch.setattr("gnnscale.transforms.propagation.chunk_floats", lambda: 200)
     edges = edge_index_of(random_graph())
     data, oracle = dataset_on(random_graph()), pyg.nn.SGConv(12, 12, K=3, bias=False)
     torch.nn.init.eye_(oracle.lin.weight)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gnnscale import ops
-from gnnscale.engine.adam import Adam
+from gnnscale.engine.optimizer import Adam
 
 from support import (
     assert_close,
@@ -40,7 +40,7 @@ def blocks(draw):
         if kind == "rows"
         else ops.sample_edges(graph, nodes, 3, ops.Key.of(0))
     )
-    return ops.block_of(edges, nodes, graph.strength)
+    return ops.block_of(edges, nodes, graph.weighted_degree)
 
 
 def randn(*shape, grad=True):

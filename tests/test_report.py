@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gnnscale import overrides
-from gnnscale.records import RunFolder
-from gnnscale.report import plots
-from gnnscale.report.rows import compare, find_runs
+from gnnscale.config import overrides
+from gnnscale.runs.folder import RunFolder
+from gnnscale.runs.report import plots
+from gnnscale.runs.report.rows import compare, find_runs
 
 HOSTILE = "=<script>alert(1)</script> $x^ | [red]"
 

@@ -10,8 +10,8 @@ import torch
 
 from gnnscale import memory, ops
 from gnnscale.engine.placement import Placement
-from gnnscale.graph import Graph
-from gnnscale.sampling.partition import partition
+from gnnscale.core.graph import Graph
+from gnnscale.transforms.partition import partition
 
 from support import (
     assert_close,
@@ -119,7 +119,7 @@ def test_inference_through_mapped_tables(monkeypatch):
 def test_coarsened_parts_are_about_as_good_as_metis(monkeypatch):
     data = loaded("dataset.nodes=30000", "dataset.homophily=0.8")
     _, direct = partition(data, 10, "metis")
-    monkeypatch.setattr("gnnscale.sampling.partition.MOST_METIS_EDGES", 2**16)
+    monkeypatch.setattr("gnnscale.transforms.partition.MOST_METIS_EDGES", 2**16)
     members, coarsened = partition(data, 10, "metis")
     assert coarsened < direct + 0.1 < 0.5
     # A group, which is not split, is up to a third of a part.

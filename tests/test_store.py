@@ -10,13 +10,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gnnscale.cache import cached_folder
+from gnnscale.store.cache import cached_folder
 from gnnscale.data import adjacency, store
-from gnnscale.data.files import Files
-from gnnscale.data.inductive import training_part
-from gnnscale.data.labels import draw_split
-from gnnscale.data.source import EdgeChunk, RawGraph, Source
-from gnnscale.data.synthetic import Karate, Synthetic
+from gnnscale.datasets.files import Files
+from gnnscale.transforms.inductive import training_part
+from gnnscale.store.labels import draw_split
+from gnnscale.store.source import EdgeChunk, RawGraph, Source
+from gnnscale.datasets.synthetic import Karate, Synthetic
 from gnnscale.errors import UserError
 
 from support import adjacency_of, assert_close, small_npz

@@ -20,8 +20,8 @@ from pyarrow import parquet
 from torch_geometric.data import Data, HeteroData
 
 from gnnscale.data import store
-from gnnscale.data.files import Files
-from gnnscale.data.ids import IdIndex, read_ids
+from gnnscale.datasets.files import Files
+from gnnscale.store.ids import IdIndex, read_ids
 from gnnscale.errors import UserError
 
 from support import adjacency_of, assert_close, loaded
@@ -378,7 +378,7 @@ def test_virtual_node_and_edges(tmp_path):
     [
         (
             "twitch_engb",
-            ["dataset.label=mature", "dataset.ignore=[days,views,partner]"],
+            ["dataset.label=mature", "dataset.ignore=[days,views,operand]"],
             7126,
             35324,
             3170,

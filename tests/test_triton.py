@@ -50,8 +50,8 @@ def blocks():
     nodes, none = some_nodes(graph, 9), some_nodes(graph, 0)
     yield whole(random_graph(30))
     yield whole(random_graph(3, 0))
-    yield ops.block_of(ops.sample_edges(graph, nodes, 3, ops.Key.of(0)), nodes, graph.strength)
-    yield ops.block_of(ops.in_edges(graph, none), none, graph.strength)
+    yield ops.block_of(ops.sample_edges(graph, nodes, 3, ops.Key.of(0)), nodes, graph.weighted_degree)
+    yield ops.block_of(ops.in_edges(graph, none), none, graph.weighted_degree)
 
 
 def run(test, *arguments):

@@ -8,8 +8,8 @@ import torch_geometric as pyg
 from torch.func import functional_call
 
 from gnnscale import nn, ops
-from gnnscale.data.inductive import training_part
-from gnnscale.data.metapaths import metapath_graph, parse
+from gnnscale.transforms.inductive import training_part
+from gnnscale.transforms.metapaths import metapath_graph, parse
 from gnnscale.errors import UserError
 from gnnscale.nn.han import PathAttention
 
@@ -78,7 +78,7 @@ def test_hgt_is_pygs(data):
         torch.randn(graph.nodes, 8, requires_grad=True),
     )
     nodes = some_nodes(graph, 30)
-    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.strength)):
+    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)):
         weights = {
             f"{name}_rel.weight": layer.by_relation[:, i].transpose(0, 1).flatten(0, 1)
             for i, name in enumerate("kv")
@@ -141,7 +141,7 @@ def test_han_is_pygs(data):
     oracle = pyg.nn.HANConv(6, 8, (["item"], list(edges)), 2)
     theirs = functional_call(oracle, weights, ({"item": h[:items]}, edges), strict=True)["item"]
     nodes = torch.arange(items).int()
-    block = ops.block_of(ops.in_edges(graph, nodes), nodes, graph.strength)
+    block = ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)
     assert_same_function(layer(block, h, ops.IDENTITY), theirs, [h, *layer.parameters()])
 
 
@@ -192,7 +192,7 @@ def test_fanouts_hold_for_each_relation(data):
         "sampler.relation_fanouts={user__rates__item:3}",
     )
     (batch,) = batches(learner)
-    drawn = ops.relation_slots(batch.blocks[0]).diff().view(len(batch.targets), -1)
+    drawn = ops.relation_indptr(batch.blocks[0]).diff().view(len(batch.targets), -1)
     assert drawn.equal(
         matrices(data.graph).sum(2).T[batch.targets].long().minimum(torch.tensor([3, 1, 1, 1]))
     )

@@ -1,6 +1,6 @@
 defaults: [_common, _self_]
 name: arxiv
-_target_: gnnscale.data.public.OGB
+_target_: gnnscale.datasets.public.OGB
 graph: ogbn_arxiv
 split: time
 root: ${data_folder:}

@@ -1,6 +1,6 @@
 defaults: [_common, _self_]
 name: files
-_target_: gnnscale.data.files.Files
+_target_: gnnscale.datasets.files.Files
 path: null
 edges: null
 nodes: null

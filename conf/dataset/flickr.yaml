@@ -1,6 +1,6 @@
 defaults: [_common, _self_]
 name: flickr
-_target_: gnnscale.data.public.Flickr
+_target_: gnnscale.datasets.public.Flickr
 root: ${data_folder:}
 urls:
   - https://drive.usercontent.google.com/download?id=1crmsTbd1-2sEXsGwa2IKnIB7Zd3TmUsy&confirm=t

@@ -1,6 +1,6 @@
 defaults: [_common, _self_]
 name: products
-_target_: gnnscale.data.public.OGB
+_target_: gnnscale.datasets.public.OGB
 graph: ogbn_products
 split: sales_ranking
 root: ${data_folder:}

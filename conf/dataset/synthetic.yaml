@@ -1,6 +1,6 @@
 defaults: [_common, _self_]
 name: synthetic
-_target_: gnnscale.data.synthetic.Synthetic
+_target_: gnnscale.datasets.synthetic.Synthetic
 nodes: 20000
 degree: 20
 width: 64

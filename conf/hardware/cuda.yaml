@@ -1,2 +1,3 @@
 defaults: [cpu, _self_]
 name: cuda
+replay: auto

@@ -6,21 +6,20 @@ import shutil
 
 import torch
 
-from gnnscale import memory, ops
+from gnnscale import ops
 from gnnscale.errors import UserError
+from gnnscale.ops.startup import has_bf16
 
 
-def open_device(name: str, number: int, precision: str, budget: int | None) -> torch.device:
-    """`number` picks the GPU. `budget` is this process's, in bytes, on the device that computes."""
-    ops.set_precision(precision)
-    if name == "cpu":
-        if precision == "bf16" and not ops.HAS_BF16:
-            raise UserError(
-                "hardware.precision=bf16 needs a CPU with AVX512-BF16, and this one has none. Use "
-                "fp32."
-            )
-        memory.set_budget(budget)
-        return torch.device("cpu")
+def open_cpu(precision: ops.Precision) -> torch.device:
+    if precision == "bf16" and not has_bf16():
+        raise UserError(
+            "hardware.precision=bf16 needs a CPU with AVX512-BF16, and this one has none. Use fp32."
+        )
+    return torch.device("cpu")
+
+
+def open_gpu(number: int, precision: ops.Precision, budget: int | None) -> torch.device:
     if not torch.cuda.is_available() or not importlib.util.find_spec("triton"):
         raise UserError(
             "hardware=cuda needs an NVIDIA GPU and a CUDA build of torch, and found none. Use "
@@ -37,8 +36,17 @@ def open_device(name: str, number: int, precision: str, budget: int | None) -> t
         )
     device = torch.device("cuda", number)
     torch.cuda.set_device(device)
+    # For the products that layers leave to torch. cuDNN, and so an LSTM, rounds unless told not to.
+    torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
+    torch.backends.cudnn.allow_tf32 = precision != "fp32"
     if budget:
-        torch.cuda.set_per_process_memory_fraction(
-            min(1.0, budget / torch.cuda.mem_get_info(device)[1]), device
-        )
+        total = torch.cuda.mem_get_info(device)[1]
+        torch.cuda.set_per_process_memory_fraction(min(1.0, budget / total), device)
+    claim_workspaces(device)
     return device
+
+
+def claim_workspaces(device: torch.device) -> None:
+    """Have cuBLAS take its memory for this stream now, so that it does not count as a step's."""
+    weight = torch.ones(8, 8, device=device, requires_grad=True)
+    torch.nn.functional.linear(weight @ weight, weight, weight[0]).sum().backward()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block, Scope
 from gnnscale.engine.infer import Inference, needed_nodes
 
 
@@ -15,24 +15,25 @@ class History:
     """The last known output of each hidden layer, for every node."""
 
     def __init__(self, inference: Inference) -> None:
-        self.inference, nodes = inference, inference.data.graph.nodes
-        hidden = inference.network.widths[1:-1]  # all alike, and placed as one
-        self.tables = inference.placement.table(len(hidden) * nodes, max(hidden, default=0)).split(
-            nodes
-        )[: len(hidden)]
+        self.inference = inference
+        nodes = inference.data.graph.nodes
+        hidden = inference.network.encoder.widths[1:-1]  # all alike, and placed as one
+        joined = inference.placement.table(len(hidden) * nodes, max(hidden, default=0))
+        self.tables = joined.split(nodes)[: len(hidden)]
 
-    def refresh(self) -> None:
-        """Make exact every row that the training nodes depend on.
+    def refresh(self, seeds: Tensor) -> None:
+        """Make exact every row that these seeds depend on.
 
         Nothing is left from before, so a resumed run needs no stored history.
         """
-        data = self.inference.data
+        if not self.tables:
+            return
         for table in self.tables:
             table.zero_()
-        if self.tables:
-            nodes = needed_nodes(data.graph, data.train, 2)[0]
-            for layer, chunk, rows in self.inference.layers(nodes, len(self.tables)):
-                _write(self.tables[layer], chunk, rows)
+        graph = self.inference.data.graph
+        read = needed_nodes(graph, seeds, 2, self.inference.placement.chunk_floats())[0]
+        for layer, nodes, rows in self.inference.layerwise(Scope(graph, read), len(self.tables)):
+            _write(self.tables[layer], nodes, rows)
 
     def __call__(
         self, depth: int, block: Block, fresh: Tensor, dropout: ops.Activation = ops.IDENTITY
@@ -42,7 +43,8 @@ class History:
         The fresh ones are stored afterwards, as they were before dropout.
         """
         assert block.ids is not None
-        table, fresh_ids = self.tables[depth - 1], block.ids[: len(fresh)]
+        table = self.tables[depth - 1]
+        fresh_ids = block.ids[: len(fresh)]
         if ops.is_at_hand(table, fresh.device):
             stored = ops.activate(table, dropout, rows=block.ids)
         else:

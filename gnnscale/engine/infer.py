@@ -1,45 +1,53 @@
 """Exact inference, a layer at a time, over only the nodes that the wanted ones depend on."""
 
-from collections.abc import Iterator
-from copy import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gnnscale import memory, ops
-from gnnscale.batch import Batch
-from gnnscale.console import track
+from gnnscale import ops
+from gnnscale.core.batch import Block, Scope
+from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.graph import Graph
 from gnnscale.engine.placement import Placement
-from gnnscale.graph import Dataset, Graph
 from gnnscale.nn import Network
-from gnnscale.sampling import Sampler
+from gnnscale.runtime.console import track
 from gnnscale.sampling.blocks import NEARLY_ALL
+from gnnscale.tasks import Task
 
 
-def needed_nodes(graph: Graph, nodes: Tensor, depth: int) -> list[Tensor]:
-    """The nodes that each layer must compute, the first layer's first."""
-    needed = [nodes]
-    for _ in range(depth - 1):
-        if len(nodes) <= NEARLY_ALL * graph.nodes:
-            nodes = ops.reached(graph, nodes, memory.chunk_floats())
-        if len(nodes) > NEARLY_ALL * graph.nodes:
-            nodes = ops.arange(graph.nodes, nodes)
-        needed.insert(0, nodes)
-    return needed
+class Chunk(NamedTuple):
+    layer: int
+    nodes: Tensor
+    rows: Tensor
 
 
-def staged(batch: Batch, features: Tensor, device: torch.device) -> Batch:
-    """The batch on the device, with the feature rows that it reads if those are not at hand."""
-    if ops.is_at_hand(features, device):
-        return batch
-    first = batch.blocks[0]
-    if first.ids is None:
-        first, _ = ops.trim_table(first, features)
-    rows = ops.arange(len(features), first.own) if first.ids is None else first.ids
-    inputs = ops.fetch_rows(features, rows, device)
-    blocks = [ops.moved(block, device, pinned=True) for block in (first, *batch.blocks[1:])]
-    return replace(ops.moved(batch, device, pinned=True), blocks=blocks, inputs=inputs)
+@dataclass(frozen=True)
+class _Table:
+    """A layer's input: a row for each of some nodes of a scope."""
+
+    rows: Tensor
+    degree: Tensor
+    ids: Tensor | None  # each row's node in the whole graph
+    row_of: Tensor | None = None  # each of the scope's nodes; None where they all have a row
+
+    @classmethod
+    def of(cls, scope: Scope, nodes: Tensor, rows: Tensor) -> "_Table":
+        degree = scope.graph.weighted_degree
+        if len(nodes) == scope.graph.nodes:
+            return cls(rows, degree, scope.ids)
+        row_of = nodes.new_empty(scope.graph.nodes)
+        row_of[nodes] = ops.arange(len(nodes), nodes)
+        return cls(rows, degree[nodes], nodes if scope.ids is None else scope.ids[nodes], row_of)
+
+    def block(self, graph: Graph, nodes: Tensor) -> Block:
+        edges = ops.in_edges(graph, nodes)
+        if self.row_of is None:
+            return ops.block_of(edges, nodes, self.degree, self.ids)
+        edges = edges._replace(sources=self.row_of.index_select(0, edges.sources))
+        return ops.block_of(edges, self.row_of[nodes], self.degree, self.ids)
 
 
 @dataclass
@@ -49,74 +57,84 @@ class Inference:
     network: Network
     data: Dataset
     placement: Placement = field(default_factory=Placement)
-    sampler: Sampler | None = None  # one whose subgraphs are part of the model
-    chunk_floats: int = field(default_factory=memory.chunk_floats)
-
-    def __call__(self, nodes: Tensor, depth: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Runs of the distinct `nodes`, in order, each with its rows from layer number `depth`."""
-        depth = depth or self.network.depth
-        if self.sampler:
-            return self._by_batches(self.sampler, nodes, depth)
-        return (
-            (chunk, rows) for layer, chunk, rows in self.layers(nodes, depth) if layer == depth - 1
-        )
+    scopes: Callable[[Tensor], Iterator[Scope]] | None = None  # by default the whole graph, once
+    chunk_floats: int | None = None  # by default what the placement has room for
 
     @torch.no_grad()
-    def layers(self, nodes: Tensor, depth: int) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Every chunk that is computed: its layer, nodes and rows.
+    def __call__(self, task: Task, examples: Examples) -> Iterator[Tensor]:
+        """Each example's output, in order, a chunk at a time."""
+        yield from task.outputs(self.network.head, self.encode, examples)
+
+    def encode(self, nodes: Tensor, depth: int | None = None) -> Iterator[Tensor]:
+        """The rows of the distinct `nodes` after `depth` layers, in order, a chunk at a time."""
+        depth = depth or self.network.encoder.depth
+        for scope in self.scopes(nodes) if self.scopes else [Scope(self.data.graph, nodes)]:
+            for chunk in self.layerwise(scope, depth):
+                if chunk.layer == depth - 1:
+                    yield chunk.rows
+
+    @torch.no_grad()
+    def layerwise(self, scope: Scope, depth: int) -> Iterator[Chunk]:
+        """Every chunk that is computed.
 
         Two tables are alive, and the first one's product with a weight if there is room.
         """
-        network, graph, device = self.network.eval(), self.data.graph, self.placement.device
-        table, ids, degree, row_of = self.data.features, None, graph.strength, None
-        for layer, needed in enumerate(needed_nodes(graph, nodes, depth)):
-            inputs, outputs = network.widths[layer : layer + 2]
-            at_hand = ops.is_at_hand(table, device)
-            copies = network.copies_edges or not at_hand
-            edge_cost = 2 * (inputs + outputs) if copies else network.edge_floats
-            parts = ops.split(graph, needed, self.chunk_floats, inputs + outputs, edge_cost)
-            chunks = self._chunks(needed) if at_hand and len(parts) > 1 else None
-            out, done = self.placement.table(len(needed) * (layer < depth - 1), outputs), 0
-            for chunk in track(parts, f"Layer {layer + 1}"):
-                edges, own = ops.in_edges(graph, chunk), chunk
-                if row_of is not None:
-                    edges = edges._replace(sources=row_of.index_select(0, edges.sources))
-                    own = row_of[chunk]
-                block, inputs_read = ops.stage(ops.block_of(edges, own, degree, ids), table, device)
-                if chunks:
-                    chunks.adopt(block)
-                rows = network.apply_layer(layer, block, inputs_read)
-                del block, inputs_read  # or they would outlive their table
-                if len(out):
-                    out[done : done + len(chunk)] = rows
-                done += len(chunk)
-                yield layer, chunk, rows
-            table, ids, degree, row_of = out, None, graph.strength, None
-            if len(needed) < graph.nodes and len(out):
-                ids, degree, row_of = needed, degree[needed], needed.new_empty(graph.nodes)
-                row_of[needed] = ops.arange(len(needed), needed)
-
-    def _chunks(self, nodes: Tensor) -> ops.Chunks:
-        edges = self.data.graph.degree.index_select(0, nodes).sum(dtype=torch.float64)
-        room, allocate = self.placement.spare_floats(), self.placement.table
-        return ops.Chunks(len(nodes), int(edges), room, min(self.chunk_floats, 2**21), allocate)
-
-    @torch.no_grad()
-    def _by_batches(
-        self, sampler: Sampler, nodes: Tensor, depth: int
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """With one key, so that a node's subgraph never changes."""
-        key, features, sampler = (
-            ops.Key.of(0, device=nodes.device),
-            self.data.features,
-            copy(sampler),
-        )
-        sampler.depth = depth
         self.network.eval()
-        for chunk in track(nodes.split(sampler.batch_size) if len(nodes) else [], "Evaluating"):
-            yield (
-                chunk,
-                self.network(
-                    staged(sampler.batch(chunk, key), features, self.placement.device), features
-                ),
-            )
+        budget = self.chunk_floats or self.placement.chunk_floats()
+        features = self.data.features
+        if scope.ids is not None:
+            features = ops.fetch_rows(features, scope.ids, self.placement.device)
+        table = _Table(features, scope.graph.weighted_degree, scope.ids)
+        for layer, nodes in enumerate(needed_nodes(scope.graph, scope.seeds, depth, budget)):
+            chunks = self._layer(layer, scope.graph, nodes, table, budget)
+            if layer == depth - 1:
+                yield from chunks
+                return
+            out = self.placement.table(len(nodes), self.network.encoder.widths[layer + 1])
+            done = 0
+            for chunk in chunks:
+                out[done : done + len(chunk.nodes)] = chunk.rows
+                done += len(chunk.nodes)
+                yield chunk
+            table = _Table.of(scope, nodes, out)
+
+    def _layer(
+        self, layer: int, graph: Graph, nodes: Tensor, table: _Table, budget: int
+    ) -> Iterator[Chunk]:
+        network = self.network
+        floats = sum(network.encoder.widths[layer : layer + 2])
+        at_hand = ops.is_at_hand(table.rows, self.placement.device)
+        edge_cost = 2 * floats if network.copies_edges or not at_hand else network.edge_floats
+        parts = ops.split(graph, nodes, budget, floats, edge_cost)
+        shared = self._sharing(graph, nodes, table, budget) if at_hand and len(parts) > 1 else None
+        for part in track(parts, f"Layer {layer + 1}"):
+            block = replace(table.block(graph, part), chunk_of=shared)
+            yield Chunk(layer, part, self._apply(layer, block, table.rows))
+
+    def _apply(self, layer: int, block: Block, table: Tensor) -> Tensor:
+        block, table = ops.stage(block, table, self.placement.device)
+        with ops.products_in(self.placement.precision):
+            if layer == 0:
+                block, table = self.network.inputs.project(block, table)
+            return self.network.encoder.apply_layer(layer, block, table)
+
+    def _sharing(
+        self, graph: Graph, nodes: Tensor, table: _Table, budget: int
+    ) -> ops.Chunks | None:
+        edges = int(graph.degree.index_select(0, nodes).sum(dtype=torch.float64))
+        if edges <= len(table.rows):  # then the blocks' own rows are fewer
+            return None
+        room = self.placement.spare_floats()
+        return ops.Chunks(len(nodes), edges, room, budget // 8, self.placement.table)
+
+
+def needed_nodes(graph: Graph, nodes: Tensor, depth: int, chunk_edges: int) -> list[Tensor]:
+    """The nodes that each layer must compute, the first layer's first."""
+    needed = [nodes]
+    for _ in range(depth - 1):
+        if len(nodes) <= NEARLY_ALL * graph.nodes:
+            nodes = ops.reached(graph, nodes, chunk_edges)
+        if len(nodes) > NEARLY_ALL * graph.nodes:
+            nodes = ops.arange(graph.nodes, nodes)
+        needed.insert(0, nodes)
+    return needed

@@ -1,5 +1,6 @@
 """Data-parallel training: what the processes of one run say to each other."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -12,6 +13,12 @@ Value = TypeVar("Value")
 
 # A rank may wait while another prepares the graph; a dead one is seen at once.
 TIMEOUT = timedelta(hours=2)
+# gloo and NCCL raise a plain RuntimeError, whatever the cause.
+_PEER_GONE = re.compile(
+    r"Connection (closed|reset|refused)|Broken pipe|Socket (unexpectedly )?closed"
+    r"|remote process exited",
+    re.IGNORECASE,
+)
 
 
 class RankLost(Exception):
@@ -30,6 +37,12 @@ class Ranks:
         if self.count > 1:
             backend = "nccl" if self.device.type == "cuda" else "gloo"
             dist.init_process_group(backend, rendezvous, TIMEOUT, self.count, self.rank)
+
+    def share_of(self, count: int) -> slice:
+        """This rank's part of so many things. The first ranks take one more."""
+        size, spare = divmod(count, self.count)
+        start = self.rank * size + min(self.rank, spare)
+        return slice(start, start + size + (self.rank < spare))
 
     def sum(self, tensor: Tensor) -> Tensor:
         if self.count == 1:
@@ -52,15 +65,14 @@ class Ranks:
 
         None if no rank had any.
         """
-        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        sizes = [parameter.numel() for parameter in parameters]
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters]
         flat = torch.cat([*(grad.flatten() for grad in grads), loss.view(1), loss.new_ones(1)])
         flat = self.sum(flat * weight)
         if not flat[-1]:
             return None
         flat = flat[:-1] / flat[-1]
-        for parameter, grad in zip(
-            parameters, flat[:-1].split([p.numel() for p in parameters]), strict=True
-        ):
+        for parameter, grad in zip(parameters, flat[:-1].split(sizes), strict=True):
             parameter.grad = grad.view_as(parameter)
         return flat[-1].clone()
 
@@ -75,4 +87,6 @@ def _call(collective: Any, *arguments: Any) -> None:
     try:
         collective(*arguments)
     except RuntimeError as error:
-        raise RankLost from error
+        if isinstance(error, dist.DistNetworkError) or _PEER_GONE.search(str(error)):
+            raise RankLost from error
+        raise

@@ -5,10 +5,11 @@
 
 from gnnscale.nn.gat import GAT
 from gnnscale.nn.han import HAN
+from gnnscale.nn.heads import Head
 from gnnscale.nn.hgt import HGT
 from gnnscale.nn.layer import GCN, Dense, Layer
 from gnnscale.nn.network import Network
 from gnnscale.nn.propagated import SGC, SIGN
 from gnnscale.nn.sage import SAGE
 
-__all__ = ["GAT", "GCN", "HAN", "HGT", "SAGE", "SGC", "SIGN", "Dense", "Layer", "Network"]
+__all__ = ["GAT", "GCN", "HAN", "HGT", "SAGE", "SGC", "SIGN", "Dense", "Head", "Layer", "Network"]

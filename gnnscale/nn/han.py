@@ -1,4 +1,4 @@
-"""The heterogeneous attention network."""
+"""The heterogeneous attention network (Wang et al., 2019)."""
 
 from typing import Any
 
@@ -6,12 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.batch import Block
-from gnnscale.data.metapaths import metapath_graph, parse, short_paths
-from gnnscale.graph import Dataset, Types
-from gnnscale.nn.layer import Layer, glorot, zeros
+from gnnscale.core.batch import Block
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.options import Name, Options
+from gnnscale.core.schema import Types
+from gnnscale.nn.heads import Head, NodeHead
+from gnnscale.nn.layer import Layer, check_heads, glorot, zeros
 from gnnscale.nn.network import Network, required
+from gnnscale.nn.options import AttentionDropout, Heads, Width
 from gnnscale.nn.typed import of_relation
+from gnnscale.runtime.memory import Memory
+from gnnscale.transforms.metapaths import MetaPaths, parse, short_paths
 
 MOMENTUM = 0.5  # of the running scores: high, since a full-batch run has few steps
 
@@ -19,8 +24,7 @@ MOMENTUM = 0.5  # of the running scores: high, since a full-batch run has few st
 class PathAttention(Layer):
     """GAT over each meta-path's neighbours, then attention over the paths.
 
-    A path's score is a mean over nodes, so evaluation uses a running one. The last layer ends
-    with a linear classifier.
+    A path's score is a mean over nodes, so evaluation uses a running one.
     """
 
     has_own_activation = True
@@ -30,27 +34,26 @@ class PathAttention(Layer):
         inputs: int,
         outputs: int,
         last: bool,
-        width: int,
         paths: int,
-        heads: int = 8,
-        attention_dropout: float = 0.0,
+        heads: Heads = 8,
+        attention_dropout: AttentionDropout = 0.0,
     ) -> None:
         super().__init__()
-        self.dropout, self.weight, self.bias = (
-            attention_dropout,
-            glorot(1, inputs, width),
-            zeros(width),
-        )
+        self.dropout = attention_dropout
+        self.weight = glorot(1, inputs, outputs)
+        self.bias = zeros(outputs)
         self.vectors = nn.Parameter(
-            glorot(2 * paths, heads, width // heads).data.unflatten(0, (paths, 2))
+            glorot(2 * paths, heads, outputs // heads).data.unflatten(0, (paths, 2))
         )
-        self.key_weight, self.key_bias, self.query = (
-            glorot(1, width, width),
-            zeros(width),
-            glorot(1, 1, width),
-        )
-        self.classifier = nn.Linear(width, outputs) if last else nn.Identity()
+        self.key_weight = glorot(1, outputs, outputs)
+        self.key_bias = zeros(outputs)
+        self.query = glorot(1, 1, outputs)
         self.scores = nn.Buffer(torch.zeros(paths))
+        self.edge_floats = 4 + heads
+
+    @classmethod
+    def check(cls, options: Options) -> None:
+        check_heads(options)
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         block, projected = ops.project(block, h, self.weight, self.bias)
@@ -68,7 +71,7 @@ class PathAttention(Layer):
             scores = torch.stack(list(keys)) @ self.query[0, 0]
             self.scores.lerp_(scores.detach(), MOMENTUM)
         out = sum(weight * rows for weight, rows in zip(scores.softmax(0), by_path, strict=True))
-        return ops.activate(self.classifier(out), activation)
+        return ops.activate(out, activation)
 
 
 class HAN(Network):
@@ -79,33 +82,29 @@ class HAN(Network):
         inputs: int,
         outputs: int,
         types: Types | None = None,
+        head: type[Head] = NodeHead,
         *,
-        hidden: int = 128,
-        metapaths: list[str] | None = None,
-        max_neighbors: int = 128,
+        metapaths: list[Name] | None = None,
+        max_neighbors: Width = 128,
         **options: Any,
     ) -> None:
         types = required(types)
-        self.metapaths, self.max_neighbors = metapaths or short_paths(types), max_neighbors
-        for name in self.metapaths:
+        names = metapaths or short_paths(types)
+        for name in names:
             parse(types, name)
         super().__init__(
-            inputs,
-            outputs,
-            layer=PathAttention,
-            hidden=hidden,
-            width=hidden,
-            paths=len(self.metapaths),
-            **options,
+            inputs, outputs, None, head, layer=PathAttention, paths=len(names), **options
         )
+        self.metapaths = MetaPaths(tuple(names), max_neighbors)
 
-    def view(self, data: Dataset) -> Dataset:
-        return metapath_graph(data, self.metapaths, self.max_neighbors)
+    @classmethod
+    def layer_of(cls, options: Options) -> type[Layer]:
+        return PathAttention
+
+    def view(self, data: Dataset, memory: Memory) -> Dataset:
+        return super().view(self.metapaths(data), memory)
 
     def findings(self) -> dict[str, Any]:
-        weights = self.get_buffer(f"layers.{self.depth - 1}.scores").softmax(0).tolist()
-        return {
-            "metapath_weights": {
-                name: round(w, 4) for name, w in zip(self.metapaths, weights, strict=True)
-            }
-        }
+        weights = self.encoder.layers[-1].get_buffer("scores").softmax(0).tolist()
+        named = zip(self.metapaths.names, weights, strict=True)
+        return {"metapath_weights": {name: round(weight, 4) for name, weight in named}}

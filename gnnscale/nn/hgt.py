@@ -1,4 +1,4 @@
-"""The heterogeneous graph transformer layer."""
+"""The heterogeneous graph transformer layer (Hu, Dong, Wang and Sun, 2020)."""
 
 from dataclasses import replace
 
@@ -7,9 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.batch import Block
-from gnnscale.graph import Types
-from gnnscale.nn.layer import Layer, glorot
+from gnnscale.core.batch import Block, once_per_block
+from gnnscale.core.options import Options
+from gnnscale.core.schema import Types
+from gnnscale.nn.layer import Layer, check_heads, glorot
+from gnnscale.nn.options import Heads
 from gnnscale.nn.typed import groupings
 
 
@@ -17,31 +19,34 @@ class HGT(Layer):
     """Keys, queries and values by node type; a matrix and a prior by relation; one softmax over
     all incoming edges; then GELU, a map by node type and a gated skip.
 
-    It keeps the width of its input. The last layer ends with a linear classifier.
+    It keeps the width of its input.
     """
 
     needs_types = True
     has_own_activation = True
 
-    def __init__(self, inputs: int, outputs: int, last: bool, types: Types, heads: int = 4) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, last: bool, types: Types, heads: Heads = 4
+    ) -> None:
         super().__init__()
-        self.types, self.heads, width = types, heads, inputs // heads
-        kinds, relations = len(types.names), len(types.relations)
+        self.heads = heads
+        width = inputs // heads
+        kinds = len(types.names)
+        relations = len(types.relations)
         # For each node type: the key, the value, the query and the output.
         self.weight = nn.Parameter(glorot(kinds * 4, inputs, inputs).data.unflatten(0, (kinds, 4)))
         self.bias = nn.Parameter(torch.zeros(kinds, 4, inputs))
         self.by_relation = nn.Parameter(
             glorot(relations * 2 * heads, width, width).data.unflatten(0, (relations, 2, heads))
         )
-        self.prior, self.gate = (
-            nn.Parameter(torch.ones(relations, heads)),
-            nn.Parameter(torch.ones(kinds)),
-        )
-        self.classifier = nn.Linear(inputs, outputs) if last else nn.Identity()
-        self.outgoing = [
-            [r for r, relation in enumerate(types.relations) if relation.source == kind]
-            for kind in range(kinds)
-        ]
+        self.prior = nn.Parameter(torch.ones(relations, heads))
+        self.gate = nn.Parameter(torch.ones(kinds))
+        self.outgoing = _outgoing(types)
+        self.edge_floats = 4 + heads
+
+    @classmethod
+    def check(cls, options: Options) -> None:
+        check_heads(options)
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         table, destinations = groupings(block)
@@ -58,17 +63,18 @@ class HGT(Layer):
             for kind, rows in enumerate(own)
         )
         heard = ops.attend_to_queries(
-            self._to_messages(block), torch.cat(messages), destinations.merge(queries), self.heads
+            _over_messages(block), torch.cat(messages), destinations.merge(queries), self.heads
         )
         out = map(self._update, range(len(own)), own, destinations.split(F.gelu(heard)))
-        return ops.activate(self.classifier(destinations.merge(out)), activation)
+        return ops.activate(destinations.merge(out), activation)
 
     def _messages(self, kind: int, rows: Tensor) -> Tensor:
         """A key and a value for each row and outgoing relation.
 
         The small matrices are multiplied first.
         """
-        outgoing, width = self.outgoing[kind], rows.shape[1]
+        outgoing = self.outgoing[kind]
+        width = rows.shape[1]
         affine = torch.cat([self.weight[kind, :2], self.bias[kind, :2, None]], 1).unflatten(
             2, (self.heads, -1)
         )
@@ -79,31 +85,41 @@ class HGT(Layer):
         ).flatten(1)
         return ops.linear(rows, joined[None, :-1], joined[-1]).view(-1, 2 * width)
 
-    def _to_messages(self, block: Block) -> Block:
-        """The block over the table of messages."""
-        if "messages" not in block.memo:
-            assert block.relation is not None
-            table, _ = groupings(block)
-            first, step = [0] * len(self.types.relations), [0] * len(self.types.relations)
-            rows = messages = 0
-            for size, outgoing in zip(table.sizes, self.outgoing, strict=True):
-                for offset, r in enumerate(outgoing):
-                    first[r], step[r] = messages - rows * len(outgoing) + offset, len(outgoing)
-                rows, messages = rows + size, messages + size * len(outgoing)
-            starts, steps = table.place.new_tensor([first, step])[:, block.relation.long()]
-            sources = (starts + steps * table.place[block.sources]).int()
-            # Dot-product attention reads no degree and no own row, only the number of rows.
-            block.memo["messages"] = replace(
-                block,
-                sources=sources,
-                own=torch.zeros_like(block.own),
-                degree=block.degree.new_empty(messages),
-                ids=None,
-                symmetric=False,
-            )
-        return block.memo["messages"]
-
     def _update(self, kind: int, own: Tensor, heard: Tensor) -> Tensor:
         return own.lerp(
             ops.linear(heard, self.weight[kind, 3:], self.bias[kind, 3]), self.gate[kind].sigmoid()
         )
+
+
+def _outgoing(types: Types) -> list[list[int]]:
+    """The relations that start at each node type."""
+    return [
+        [number for number, relation in enumerate(types.relations) if relation.source == kind]
+        for kind in range(len(types.names))
+    ]
+
+
+@once_per_block
+def _over_messages(block: Block) -> Block:
+    """The block over the table of messages, which has a row for each row and outgoing relation."""
+    assert block.relation is not None and block.types is not None
+    table, _ = groupings(block)
+    first = [0] * len(block.types.relations)
+    step = [0] * len(block.types.relations)
+    rows = messages = 0
+    for size, outgoing in zip(table.sizes, _outgoing(block.types), strict=True):
+        for offset, relation in enumerate(outgoing):
+            first[relation] = messages - rows * len(outgoing) + offset
+            step[relation] = len(outgoing)
+        rows += size
+        messages += size * len(outgoing)
+    starts, steps = table.place.new_tensor([first, step])[:, block.relation.long()]
+    # Dot-product attention reads no degree and no own row, only the number of rows.
+    return replace(
+        block,
+        sources=(starts + steps * table.place[block.sources]).int(),
+        own=torch.zeros_like(block.own),
+        degree=block.degree.new_empty(messages),
+        ids=None,
+        symmetric=False,
+    )

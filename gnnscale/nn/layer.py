@@ -1,22 +1,42 @@
 """What every layer is, and the simplest ones."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block
+from gnnscale.core.options import Options
+from gnnscale.errors import UserError
 
 
 class Layer(nn.Module):
     """Maps a block and a table of rows to a row for each of the block's destinations.
 
-    A network builds it as `Layer(inputs, outputs, last, **options)`.
+    A network builds it as `Layer(inputs, outputs, last, **options)`. The class methods are given
+    all of the model's keys, before the graph is read.
     """
 
-    # Whether the layer makes a row for each edge. Evaluation then takes fewer edges at once.
-    copies_edges = False
-    needs_types = False  # whether it is built with the graph's `types` as well
-    has_own_activation = False  # so that the network adds none
+    uses_edges: ClassVar[bool] = True
+    needs_types: ClassVar[bool] = False  # whether it is built with the graph's `types` as well
+    needs_edge_ids: ClassVar[bool] = False  # whether it reads `block.edge_ids`
+    # Whether it ends in an activation of its own, so that even the last gives embeddings.
+    has_own_activation: ClassVar[bool] = False
+    # Whether it takes padded blocks, and reads no size back from a GPU. This is not inherited.
+    can_replay: ClassVar[bool] = False
+
+    copies_edges = False  # whether it makes a row for each edge; evaluation then takes fewer
+    edge_floats = 4  # that it holds for each edge otherwise
+
+    @classmethod
+    def check(cls, options: Options) -> None:
+        """Refuse options that do not go together."""
+
+    @classmethod
+    def is_linear(cls, options: Options) -> bool:
+        """Whether it reads its neighbours through one linear aggregate alone."""
+        return False
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         """The destinations' rows, passed through `activation`."""
@@ -32,23 +52,45 @@ def zeros(width: int) -> nn.Parameter:
     return nn.Parameter(torch.zeros(width))
 
 
+def check_heads(options: Options) -> None:
+    if options["hidden"] % options.get("heads", 1):
+        raise UserError(
+            f"model.hidden={options['hidden']} is shared among model.heads={options['heads']}, so "
+            "it must be a multiple of that."
+        )
+
+
 class Dense(Layer):
     """W h_v + b. With several `parts`, each share of the columns has a map of its own."""
 
+    uses_edges = False
+    can_replay = True
+
     def __init__(self, inputs: int, outputs: int, last: bool, parts: int = 1) -> None:
         super().__init__()
-        self.weight, self.bias = glorot(parts, inputs // parts, outputs // parts), zeros(outputs)
+        self.weight = glorot(parts, inputs // parts, outputs // parts)
+        self.bias = zeros(outputs)
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         return ops.linear(h, self.weight, self.bias, activation, rows=block.own)
 
 
 class GCN(Layer):
-    """W (sum of h_u / sqrt((d_u + 1)(d_v + 1)) over the neighbours and v) + b."""
+    """W (sum of h_u / sqrt((d_u + 1)(d_v + 1)) over the neighbours and v) + b.
+
+    Kipf and Welling, 2017.
+    """
+
+    can_replay = True
 
     def __init__(self, inputs: int, outputs: int, last: bool) -> None:
         super().__init__()
-        self.weight, self.bias = glorot(1, inputs, outputs), zeros(outputs)
+        self.weight = glorot(1, inputs, outputs)
+        self.bias = zeros(outputs)
+
+    @classmethod
+    def is_linear(cls, options: Options) -> bool:
+        return True
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         return ops.convolve(block, h, self.weight, self.bias, "gcn", activation)

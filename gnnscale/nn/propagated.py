@@ -1,13 +1,23 @@
 """SGC and SIGN: features are propagated once, and training needs no edges."""
 
-from dataclasses import replace
 from typing import Any
 
-from gnnscale.data.propagation import propagated, side_by_side
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.options import Options
+from gnnscale.core.schema import Types
 from gnnscale.errors import UserError
-from gnnscale.graph import Dataset, Types
-from gnnscale.nn.layer import Dense
+from gnnscale.nn.heads import Head, NodeHead
+from gnnscale.nn.layer import Dense, Layer
 from gnnscale.nn.network import Network
+from gnnscale.nn.options import Depth, Width
+from gnnscale.runtime.memory import Memory
+from gnnscale.transforms.propagation import JoinedPowers, Power
+
+
+class _Propagated(Network):
+    @classmethod
+    def layer_of(cls, options: Options) -> type[Layer]:
+        return Dense
 
 
 def _refuse_types(types: Types | None) -> None:
@@ -17,46 +27,55 @@ def _refuse_types(types: Types | None) -> None:
         )
 
 
-class SGC(Network):
-    """A linear classifier on Â^K X, where K is `layers`."""
+class SGC(_Propagated):
+    """A linear classifier on Â^K X, where K is `layers` (Wu et al., 2019)."""
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
         types: Types | None = None,
+        head: type[Head] = NodeHead,
         *,
-        layers: int = 2,
+        layers: Depth = 2,
         **options: Any,
     ) -> None:
         _refuse_types(types)
-        super().__init__(inputs, outputs, layer=Dense, layers=1, **options)
+        super().__init__(inputs, outputs, None, head, layer=Dense, layers=1, **options)
         self.hops = layers
 
-    def view(self, data: Dataset) -> Dataset:
-        return super().view(replace(data, features=propagated(data, self.hops)))
+    def view(self, data: Dataset, memory: Memory) -> Dataset:
+        return super().view(Power(self.hops)(data, memory), memory)
 
 
-class SIGN(Network):
-    """X, ÂX, ..., Â^K X, each through a linear map, then joined and through an MLP."""
+class SIGN(_Propagated):
+    """X, ÂX, ..., Â^K X, each through a linear map, then joined and through an MLP.
+
+    Frasca et al., 2020.
+    """
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
         types: Types | None = None,
+        head: type[Head] = NodeHead,
         *,
-        layers: int = 2,
-        hidden: int = 128,
+        layers: Depth = 2,
+        hidden: Width = 128,
         **options: Any,
     ) -> None:
         _refuse_types(types)
         parts = layers + 1
-        super().__init__(parts * inputs, outputs, layer=Dense, hidden=hidden, layers=3, **options)
-        self.hops, self.widths[1] = layers, parts * hidden
-        self.layers[0] = Dense(parts * inputs, parts * hidden, False, parts)
-        self.norms[0] = type(self.norms[0])(parts * hidden)
-        self.layers[1] = Dense(parts * hidden, hidden, False)
+        super().__init__(
+            parts * inputs, outputs, None, head, layer=Dense, hidden=hidden, layers=3, **options
+        )
+        self.hops = layers
+        encoder = self.encoder
+        encoder.widths[1] = parts * hidden
+        encoder.layers[0] = Dense(parts * inputs, parts * hidden, False, parts)
+        encoder.norms[0] = type(encoder.norms[0])(parts * hidden)
+        encoder.layers[1] = Dense(parts * hidden, hidden, False)
 
-    def view(self, data: Dataset) -> Dataset:
-        return super().view(replace(data, features=side_by_side(data, self.hops)))
+    def view(self, data: Dataset, memory: Memory) -> Dataset:
+        return super().view(JoinedPowers(self.hops)(data, memory), memory)

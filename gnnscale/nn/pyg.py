@@ -9,9 +9,11 @@ import torch_geometric.nn.conv
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block
+from gnnscale.core.options import Options, check
 from gnnscale.errors import UserError
-from gnnscale.nn.layer import Layer
+from gnnscale.nn.layer import Layer, check_heads
+from gnnscale.nn.options import Heads
 
 _USABLE = "SAGEConv, GraphConv, GATv2Conv, GINConv, TransformerConv and ResGatedGraphConv all work"
 
@@ -33,6 +35,13 @@ class PyG(Layer):
             ) from error
         self._probe(conv, inputs, outputs)
 
+    @classmethod
+    def check(cls, options: Options) -> None:
+        _find(options["conv"])
+        check("model.heads", options.get("heads", 1), Heads)
+        if options["layers"] > 1:
+            check_heads(options)
+
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         block, rows = ops.compact(block)  # PyG expects the destinations first
         h = h.index_select(0, rows)
@@ -43,10 +52,12 @@ class PyG(Layer):
     @torch.no_grad()
     def _probe(self, name: str, inputs: int, outputs: int) -> None:
         """Refuse a layer that on one hop's edges does not give its whole-graph output."""
-        nodes, wanted = 12, 4
+        nodes = 12
+        wanted = 4
         generator = torch.Generator().manual_seed(0)
         linked = (torch.rand(nodes, nodes, generator=generator) < 0.4).fill_diagonal_(False)
-        edge_index, h = linked.nonzero().T.flip(0), torch.randn(nodes, inputs, generator=generator)
+        edge_index = linked.nonzero().T.flip(0)
+        h = torch.randn(nodes, inputs, generator=generator)
         self.conv.eval()
         try:
             on_block = self.conv((h, h[:wanted]), edge_index[:, edge_index[1] < wanted])

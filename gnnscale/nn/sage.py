@@ -1,12 +1,16 @@
-"""GraphSAGE and its aggregators."""
+"""GraphSAGE and its aggregators (Hamilton, Ying and Leskovec, 2017)."""
+
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.batch import Block
-from gnnscale.graph import Types
+from gnnscale.core.batch import Block
+from gnnscale.core.options import Options
+from gnnscale.core.schema import Types
+from gnnscale.errors import UserError
 from gnnscale.nn.layer import Layer, glorot, zeros
 from gnnscale.nn.typed import of_relation
 
@@ -17,17 +21,20 @@ class SAGE(Layer):
     Given `types`, each relation has an aggregate and weights of its own.
     """
 
+    can_replay = True
+
     def __init__(
         self,
         inputs: int,
         outputs: int,
         last: bool,
-        aggregator: str = "mean",
+        aggregator: Literal["mean", "sum", "max", "pool", "lstm"] = "mean",
         normalize: bool = False,
         types: Types | None = None,
     ) -> None:
         super().__init__()
-        self.normalize, self.copies_edges = normalize and not last, aggregator == "lstm"
+        self.normalize = normalize and not last
+        self.copies_edges = aggregator == "lstm"
         self.reduce: ops.Reduce = "sum" if aggregator == "sum" else "mean"
         self.aggregator = (
             AGGREGATORS[aggregator](inputs, outputs) if aggregator in AGGREGATORS else None
@@ -40,6 +47,17 @@ class SAGE(Layer):
         else:
             self.weight = glorot(1, inputs + self.aggregator.width, outputs)
         self.bias = zeros(outputs)
+
+    @classmethod
+    def check(cls, options: Options) -> None:
+        if options.get("per_relation") and options.get("aggregator") in AGGREGATORS:
+            raise UserError(
+                "model.per_relation=true works with model.aggregator=mean or sum. Use one of those."
+            )
+
+    @classmethod
+    def is_linear(cls, options: Options) -> bool:
+        return options.get("aggregator") not in AGGREGATORS and not options.get("per_relation")
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         fused = ops.IDENTITY if self.normalize else activation
@@ -61,12 +79,15 @@ class Aggregator(nn.Module):
 class ByRelation(Aggregator):
     def __init__(self, inputs: int, relations: int, reduce: ops.Reduce) -> None:
         super().__init__()
-        self.width, self.relations, self.reduce = inputs * relations, relations, reduce
+        self.width = inputs * relations
+        self.relations = relations
+        self.reduce = reduce
 
     def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
         parts = []
         for edges in (of_relation(block, relation) for relation in range(self.relations)):
-            sums, mass = ops.aggregate(edges, h, "sum"), ops.row_sums(edges).unsqueeze(1)
+            sums = ops.aggregate(edges, h, "sum")
+            mass = ops.row_sums(edges).unsqueeze(1)
             parts.append(sums / mass.where(mass > 0, 1) if self.reduce == "mean" else sums)
         return torch.cat(parts, 1)
 
@@ -86,7 +107,8 @@ class Pool(Aggregator):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.width = _inner_width(inputs, outputs)
-        self.weight, self.bias = glorot(1, inputs, self.width), zeros(self.width)
+        self.weight = glorot(1, inputs, self.width)
+        self.bias = zeros(self.width)
 
     def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
         return ops.maximum(*ops.project(block, h, self.weight, self.bias, relu=True))
@@ -105,7 +127,8 @@ class LSTM(Aggregator):
         rank = ids if key is None else (ops.uniform(key.fold(1), ids) * 2**24).long()
         row = ops.per_edge(block, torch.arange(block.destinations, device=h.device))
         sources = block.sources[(row << 31 | rank).argsort(stable=True)]
-        lengths, out = block.indptr.diff(), h.new_zeros(block.destinations, self.width)
+        lengths = block.indptr.diff()
+        out = h.new_zeros(block.destinations, self.width)
         # Lengths within a factor of two share a call, so a hub pads no other row.
         buckets = lengths.float().log2().ceil()
         for bucket in buckets[lengths > 0].unique():

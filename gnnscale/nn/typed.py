@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.batch import Block
-from gnnscale.graph import Types
+from gnnscale.core.batch import Block, once_per_block
+from gnnscale.core.graph import Graph
+from gnnscale.core.schema import Types
 from gnnscale.nn.layer import glorot, zeros
 
 
@@ -47,32 +48,30 @@ class _Shuffle(torch.autograd.Function):
         return grad.index_select(0, ctx.inverse), None, None
 
 
+@once_per_block
 def groupings(block: Block) -> tuple[Grouping, Grouping]:
     """Of the block's table and of its destinations."""
-    if "groupings" not in block.memo:
-        assert block.types is not None
-        ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
-        block.memo["groupings"] = (
-            Grouping(block.types, ids),
-            Grouping(block.types, block.destination_ids),
-        )
-    return block.memo["groupings"]
+    assert block.types is not None
+    ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
+    return Grouping(block.types, ids), Grouping(block.types, block.destination_ids)
 
 
 class Projection(nn.Module):
-    """Each node type's features through a linear map of its own. A type with none gets its bias."""
+    """Each node type's features through a linear map of its own, then ReLU and dropout.
 
-    def __init__(self, types: Types, outputs: int) -> None:
+    A type with no features gets its bias.
+    """
+
+    def __init__(self, types: Types, outputs: int, dropout: float) -> None:
         super().__init__()
+        self.dropout = dropout
         self.weights = nn.ParameterList(glorot(1, width, outputs) for width in types.widths)
         self.biases = nn.ParameterList(zeros(outputs) for _ in types.widths)
         for width, bias in zip(types.widths, self.biases, strict=True):
             if not width:
                 nn.init.normal_(bias, std=0.1)  # a ReLU would never learn from zero
 
-    def forward(
-        self, block: Block, features: Tensor, activation: ops.Activation
-    ) -> tuple[Block, Tensor]:
+    def forward(self, block: Block, features: Tensor, key: ops.Key | None) -> tuple[Block, Tensor]:
         block, rows = ops.trim_table(block, features)
         grouping, _ = groupings(block)
         rows = ops.arange(len(features), features) if rows is None else rows
@@ -86,19 +85,18 @@ class Projection(nn.Module):
             return bias.expand(len(rows), -1)
 
         projected = map(project, grouping.split(rows), self.weights, self.biases)
-        return block, ops.activate(grouping.merge(projected), replace(activation, ids=block.ids))
+        activation = ops.Activation(True, self.dropout, key, block.ids)
+        return block, ops.activate(grouping.merge(projected), activation)
 
 
+@once_per_block
 def of_relation(block: Block, relation: int) -> Block:
     """The block with the edges of one relation alone."""
-    name = f"relation {relation}"
-    if name not in block.memo:
-        assert block.types is not None
-        if "slots" not in block.memo:
-            block.memo["slots"] = ops.relation_slots(block)
-        by_slot = ops.graph_of(replace(block, indptr=block.memo["slots"], relation=None))
-        slots = ops.arange(block.destinations, block.own) * len(block.types.relations) + relation
-        block.memo[name] = ops.block_of(
-            ops.in_edges(by_slot, slots), block.own, block.degree, block.ids
-        )
-    return block.memo[name]
+    assert block.types is not None
+    rows = ops.arange(block.destinations, block.own) * len(block.types.relations) + relation
+    return ops.block_of(ops.in_edges(_by_relation(block), rows), block.own, block.degree, block.ids)
+
+
+@once_per_block
+def _by_relation(block: Block) -> Graph:
+    return ops.graph_of(replace(block, indptr=ops.relation_indptr(block), relation=None))

@@ -1,8 +1,6 @@
 """The primitives. Only this package knows the device; everything above it is plain torch."""
 
 from gnnscale.ops.activation import IDENTITY, Activation
-from gnnscale.ops.backends import padded, real_rows, set_precision
-from gnnscale.ops.cpu import HAS_BF16, set_threads
 from gnnscale.ops.edges import (
     arange,
     ascending,
@@ -17,8 +15,9 @@ from gnnscale.ops.edges import (
     join,
     per_edge,
     reached,
+    real_rows,
     relabel,
-    relation_slots,
+    relation_indptr,
     row_sums,
     sample_edges,
     select,
@@ -35,15 +34,16 @@ from gnnscale.ops.linear import activate, aggregate, linear
 from gnnscale.ops.mixing import Reduce
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
 from gnnscale.ops.ordering import Chunks, convolve, multiplies_first, project, trim_table
+from gnnscale.ops.precision import Precision, products_in
 from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, stage
 
 __all__ = [
-    "HAS_BF16",
     "IDENTITY",
     "Activation",
     "Chunks",
     "Edges",
     "Key",
+    "Precision",
     "Reduce",
     "activate",
     "aggregate",
@@ -67,18 +67,16 @@ __all__ = [
     "maximum",
     "moved",
     "multiplies_first",
-    "padded",
     "per_edge",
+    "products_in",
     "project",
     "reached",
     "real_rows",
     "relabel",
-    "relation_slots",
+    "relation_indptr",
     "row_sums",
     "sample_edges",
     "select",
-    "set_precision",
-    "set_threads",
     "split",
     "stage",
     "tally",

@@ -1,12 +1,13 @@
 """The primitives that samplers are made of. Node ids are int32 tensors throughout."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from gnnscale.batch import Block
-from gnnscale.graph import Graph
+from gnnscale.core.batch import Block
+from gnnscale.core.graph import Graph
 from gnnscale.ops.backends import backend
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
@@ -18,11 +19,18 @@ def arange(count: int, like: Tensor) -> Tensor:
 
 
 def _with_data(graph: Graph, edges: Edges) -> Edges:
-    if edges.positions is not None and graph.relation is not None:
-        edges = edges._replace(relation=graph.relation.index_select(0, edges.positions))
-    if edges.positions is not None and graph.weight is not None:
-        edges = edges.times(graph.weight.index_select(0, edges.positions))
-    return edges._replace(types=graph.types)
+    edges = edges._replace(types=graph.types, padded=graph.padded)
+    positions = edges.positions
+    if positions is None:
+        return edges
+    if graph.relation is not None:
+        edges = edges._replace(relation=graph.relation.index_select(0, positions))
+    if graph.weight is not None:
+        edges = edges.times(graph.weight.index_select(0, positions))
+    if graph.gives_edge_ids:
+        ids = positions if graph.edge_ids is None else graph.edge_ids.index_select(0, positions)
+        edges = edges._replace(edge_ids=ids)
+    return edges
 
 
 def in_edges(graph: Graph, nodes: Tensor) -> Edges:
@@ -91,7 +99,7 @@ def relabel(known: Tensor, ids: Tensor, bound: int) -> tuple[Tensor, Tensor]:
 
     All ids are below `bound`.
     """
-    return backend(ids).relabel(known, ids, bound)
+    return backend(ids).relabel(known, ids, bound, False)
 
 
 def distinct(ids: Tensor, bound: int) -> Tensor:
@@ -130,23 +138,41 @@ def row_sums(edges: Edges | Block) -> Tensor:
 def join(*lists: Edges) -> Edges:
     """For each destination, its edges from all the lists."""
     indptr = torch.stack([edges.indptr for edges in lists]).sum(0)
-    sources = lists[0].sources.new_empty(sum(len(edges.sources) for edges in lists))
-    weight, cursor = torch.ones_like(sources, dtype=torch.float32), indptr[:-1]
-    relation = None if lists[0].relation is None else lists[0].relation.new_empty(len(sources))
+    cursor = indptr[:-1]
+    places = []
     for edges in lists:
-        places = per_edge(edges, cursor - edges.indptr[:-1]) + arange(len(edges.sources), sources)
-        sources.index_copy_(0, places, edges.sources)
-        if edges.weight is not None:
-            weight.index_copy_(0, places, edges.weight)
-        if relation is not None and edges.relation is not None:
-            relation.index_copy_(0, places, edges.relation)
+        shift = per_edge(edges, cursor - edges.indptr[:-1])
+        places.append(shift + arange(len(edges.sources), shift))
         cursor = cursor + edges.indptr.diff()
-    return Edges(indptr, sources, weight, None, relation, lists[0].types)
+
+    def merged(parts: list[Any]) -> Any:
+        if parts[0] is None:
+            return None
+        out = parts[0].new_empty(sum(map(len, parts)))
+        for at, part in zip(places, parts, strict=True):
+            out.index_copy_(0, at, part)
+        return out
+
+    weights = [
+        torch.ones_like(edges.sources, dtype=torch.float32)
+        if edges.weight is None
+        else edges.weight
+        for edges in lists
+    ]
+    return Edges(
+        indptr,
+        merged([edges.sources for edges in lists]),
+        merged(weights),
+        relation=merged([edges.relation for edges in lists]),
+        types=lists[0].types,
+        edge_ids=merged([edges.edge_ids for edges in lists]),
+    )
 
 
 def compact(block: Block) -> tuple[Block, Tensor]:
     """The block over a table of only the rows it reads, destinations first; and those rows."""
-    rows, sources = relabel(block.own, block.sources, block.table_rows)
+    kernels = backend(block.own)
+    rows, sources = kernels.relabel(block.own, block.sources, block.table_rows, block.padded)
     compacted = replace(
         block,
         sources=sources,
@@ -154,8 +180,17 @@ def compact(block: Block) -> tuple[Block, Tensor]:
         degree=block.degree.index_select(0, rows),
         ids=rows if block.ids is None else block.ids.index_select(0, rows),
         symmetric=False,
+        chunk_of=None,
     )
     return compacted, rows
+
+
+def real_rows(block: Block) -> Tensor:
+    """Which of a padded block's destinations are not spare."""
+    ids = block.destination_ids
+    real = ids != ids[:1]
+    real[:1].fill_(True)
+    return real
 
 
 def block_of(edges: Edges, own: Tensor, degree: Tensor, ids: Tensor | None = None) -> Block:
@@ -166,20 +201,33 @@ def block_of(edges: Edges, own: Tensor, degree: Tensor, ids: Tensor | None = Non
         degree,
         ids,
         edges.weight,
-        False,
-        edges.relation,
-        edges.types,
+        relation=edges.relation,
+        types=edges.types,
+        edge_ids=edges.edge_ids,
+        padded=edges.padded,
     )
 
 
 def graph_of(edges: Edges | Block, symmetric: bool = False) -> Graph:
     """Edges whose sources have been renumbered, as a graph to take more edges from."""
-    return Graph(edges.indptr, edges.sources, symmetric, edges.weight, edges.relation, edges.types)
+    return Graph(
+        edges.indptr,
+        edges.sources,
+        symmetric,
+        edges.weight,
+        edges.relation,
+        edges.types,
+        edge_ids=edges.edge_ids,
+        gives_edge_ids=edges.edge_ids is not None,
+    )
 
 
 def whole(graph: Graph, degree: Tensor, ids: Tensor | None = None) -> Block:
     """Every node with all its edges, without a copy."""
-    own = arange(graph.nodes, graph.indptr)
+    edge_ids = graph.edge_ids
+    if graph.gives_edge_ids and edge_ids is None:
+        edge_ids = torch.arange(graph.edges, device=degree.device)
+    own = arange(graph.nodes, degree)
     return Block(
         graph.indptr,
         graph.indices,
@@ -190,10 +238,11 @@ def whole(graph: Graph, degree: Tensor, ids: Tensor | None = None) -> Block:
         graph.symmetric,
         graph.relation,
         graph.types,
+        edge_ids,
     )
 
 
-def relation_slots(block: Block) -> Tensor:
+def relation_indptr(block: Block) -> Tensor:
     """The block's `indptr`, with a row `v * relations + r` for destination v and relation r."""
     assert block.types is not None and block.relation is not None
     count = len(block.types.relations)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gnnscale.graph import Types
+from gnnscale.core.schema import Types
 from gnnscale.ops.arrays import Floats, Ids, Matrix, Offsets
 
 CHANCE_BITS = 16  # dropout rates are multiples of 2 ** -16
@@ -71,6 +71,14 @@ class Finish(NamedTuple):
     ids: Ids  # what identifies a row to dropout, if not its number
 
 
+class Transformed(NamedTuple):
+    """What a backend makes of some `rows`. What was not asked for is empty."""
+
+    out: Tensor  # `finish(rows @ weight)`, or `finish(rows)` with no weight, if there is a finish
+    mask: Tensor | None  # what the finish let through, if it is to be kept
+    sums: Tensor  # `rows.T @ operand` for the masked operand, if there is one
+
+
 class Attention(NamedTuple):
     """A softmax over each destination's edges and itself, for each head.
 
@@ -112,6 +120,8 @@ class Edges(NamedTuple):
     positions: Tensor | None = None  # in the graph's `indices`, where asked for
     relation: Tensor | None = None
     types: Types | None = None
+    edge_ids: Tensor | None = None  # if the graph `gives_edge_ids`
+    padded: bool = False
 
     def times(self, factors: Tensor) -> "Edges":
         return self._replace(weight=factors if self.weight is None else self.weight * factors)

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.backends import backend
 from gnnscale.ops.forms import Mixing
 from gnnscale.ops.mixing import Reduce, aggregation, backwards
+from gnnscale.ops.precision import current_precision
 
 
 class _Transform(torch.autograd.Function):
@@ -29,12 +30,16 @@ class _Transform(torch.autograd.Function):
         block: Block | None,
         activation: Activation,
     ) -> Tensor:
-        ctx.mixing, ctx.block, ctx.scale = mixing, block, activation.scale
+        ctx.mixing = mixing
+        ctx.block = block
+        ctx.scale = activation.scale
+        ctx.precision = current_precision()
         ctx.groups = 1 if weight is None or mixing.write_halves else len(weight)
         out, mask, _ = backend(table).transform(
             mixing,
             table,
             activation.finish(bias, table),
+            ctx.precision,
             weight=None if weight is None else weight.reshape(ctx.groups, -1, weight.shape[2]),
             groups=ctx.groups,
             keep_mask=activation.masks and any(ctx.needs_input_grad),
@@ -44,32 +49,42 @@ class _Transform(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (table, weight, mask), grad = ctx.saved_tensors, grad.contiguous()
+        table, weight, mask = ctx.saved_tensors
         wants_table, _, wants_bias = ctx.needs_input_grad[:3]
-        ops, mixing, groups, scale = backend(grad), ctx.mixing, ctx.groups, ctx.scale
+        grad = grad.contiguous()
+        kernels = backend(grad)
+        mixing = ctx.mixing
+        scale = ctx.scale
         to_table = to_weight = None
-        to_bias = ops.column_sums(grad, mask) * scale if wants_bias else None
-        plain = IDENTITY.finish(None, grad)
+        to_bias = kernels.column_sums(grad, mask) * scale if wants_bias else None
+        no_finish = IDENTITY.finish(None, grad)
         if wants_table and weight is None:
             back = _scaled(backwards(mixing, ctx.block), scale)
             back = back._replace(read_halves=mixing.write_halves, write_halves=mixing.read_halves)
-            to_table, _, _ = ops.transform(back, grad, plain, table_mask=mask)
+            to_table = kernels.transform(back, grad, no_finish, ctx.precision, table_mask=mask).out
         elif wants_table:
             # One gather, of the gradient along the reversed edges, serves both products.
-            to_table, _, sums = ops.transform(
+            to_table, _, sums = kernels.transform(
                 backwards(mixing, ctx.block),
                 grad,
-                plain,
-                weight=(weight.mT * scale).reshape(groups, -1, weight.shape[1]),
+                no_finish,
+                ctx.precision,
+                weight=(weight.mT * scale).reshape(ctx.groups, -1, weight.shape[1]),
                 table_mask=mask,
-                partner=table,
-                groups=groups,
+                operand=table,
+                groups=ctx.groups,
             )
             to_weight = sums.reshape(weight.mT.shape).mT * scale
         elif weight is not None:
             # Gathering the rows again is cheaper than having kept them.
-            _, _, sums = ops.transform(
-                mixing, table, None, partner=grad, partner_mask=mask, groups=groups
+            _, _, sums = kernels.transform(
+                mixing,
+                table,
+                None,
+                ctx.precision,
+                operand=grad,
+                operand_mask=mask,
+                groups=ctx.groups,
             )
             to_weight = sums.reshape(weight.shape) * scale
         return to_table, to_weight, to_bias, None, None, None
@@ -108,7 +123,8 @@ def linear(
     With several parts, each maps its share of columns.
     """
     if rows is not None and table.requires_grad:
-        table, rows = table.index_select(0, rows), None
+        table = table.index_select(0, rows)
+        rows = None
     mixing = Mixing.identity(table) if rows is None else Mixing.picking(rows)
     return transform(table, weight, bias, mixing, None, activation)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block, once_per_block
 from gnnscale.ops.backends import backend
 from gnnscale.ops.edges import arange
 from gnnscale.ops.forms import Mixing, Transposed
@@ -28,20 +28,18 @@ def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
     return mixing._replace(write_halves=True) if with_own else mixing._replace(own=block.own[:0])
 
 
+@once_per_block
 def transposed(block: Block, with_order: bool) -> Transposed:
-    """The block's edges by table row, worked out once for each block."""
+    """The block's edges by table row."""
     if block.symmetric and not with_order:
         return Transposed(block.indptr, block.sources, block.indptr[:0], block.own)
-    name = f"transposed {with_order}"
-    if name not in block.memo:
-        indptr, rows, order = backend(block.own).transpose(
-            block.indptr, block.sources, block.table_rows, with_order
-        )
-        own = block.own.new_full((block.table_rows,), -1)
-        if block.table_rows:  # HGT's table of messages may be empty
-            own[block.own] = arange(block.destinations, own)
-        block.memo[name] = Transposed(indptr, rows, order, own)
-    return block.memo[name]
+    indptr, rows, order = backend(block.own).transpose(
+        block.indptr, block.sources, block.table_rows, with_order
+    )
+    own = block.own.new_full((block.table_rows,), -1)
+    if block.table_rows:  # HGT's table of messages may be empty
+        own[block.own] = arange(block.destinations, own)
+    return Transposed(indptr, rows, order, own)
 
 
 def backwards(mixing: Mixing, block: Block | None) -> Mixing:

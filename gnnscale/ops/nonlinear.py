@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block
 from gnnscale.ops.activation import key_word, survival
 from gnnscale.ops.backends import backend
 from gnnscale.ops.forms import Attention
@@ -24,11 +24,10 @@ class _Attend(torch.autograd.Function):
         dropout: float,
         key: Key | None,
     ) -> Tensor:
-        keep, weight = (
-            survival(dropout, key),
-            table.new_empty(0) if block.weight is None else block.weight,
-        )
-        ctx.block, ctx.edges = block, (block.indptr, block.sources, weight, block.own)
+        keep = survival(dropout, key)
+        weight = table.new_empty(0) if block.weight is None else block.weight
+        ctx.block = block
+        ctx.edges = (block.indptr, block.sources, weight, block.own)
         ctx.draws = keep, key_word(key, keep, table), block.destination_ids
         out, shares = backend(table).attend(
             Attention._make((*ctx.edges, table, *vectors, queries, *ctx.draws))

@@ -6,7 +6,7 @@ from operator import is_
 
 from torch import Tensor
 
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block, Chunking, once_per_block
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
 from gnnscale.ops.linear import aggregate, linear, transform
@@ -15,13 +15,16 @@ from gnnscale.ops.mixing import Reduce, aggregation
 GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
 
 
+_compacted = once_per_block(compact)
+
+
 def trim_table(block: Block, table: Tensor) -> tuple[Block, Tensor | None]:
     """The block and the rows to read, leaving out the rows of a large table that it never reads."""
-    if table.requires_grad or 2 * block.destinations > block.table_rows:
-        return block, None
-    if "compact" not in block.memo:
-        block.memo["compact"] = compact(block)
-    return block.memo["compact"]
+    # Padding repeats a node, and each repeat needs a row of its own to take its gradient.
+    repeats_rows = block.padded and block.ids is None
+    if repeats_rows or (not table.requires_grad and 2 * block.destinations <= block.table_rows):
+        return _compacted(block)
+    return block, None
 
 
 @dataclass(eq=False)
@@ -37,28 +40,28 @@ class Chunks:
     _weight: Tensor | None = None
     _product: Tensor | None = None
 
-    def adopt(self, block: Block) -> None:
-        if self.edges > block.table_rows:  # or the blocks' own rows are fewer
-            block.memo["chunks"] = self
-
     def product(
         self, table: Tensor, weight: Tensor, bias: Tensor | None, relu: bool
     ) -> Tensor | None:
         """The same for every chunk. A layer that asks for a second product shares none."""
-        operands, width = (table, bias, relu), weight.shape[2]
+        operands = (table, bias, relu)
+        width = weight.shape[2]
         if self._weight is None:
-            self._operands, self._weight = operands, weight
-            self._product, rows = self.allocate(len(table), width), max(1, self.step // width)
+            self._operands = operands
+            self._weight = weight
+            self._product = self.allocate(len(table), width)
+            rows = max(1, self.step // width)
             for part, out in zip(table.split(rows), self._product.split(rows), strict=True):
                 out.copy_(linear(part, weight, bias, Activation(relu)))
         # By value, since a layer may reshape its weight for each chunk.
         elif not (all(map(is_, operands, self._operands)) and weight.equal(self._weight)):
-            self.room, self._product = 0, None
+            self.room = 0
+            self._product = None
         return self._product
 
 
-def _sharing(block: Block, product_width: int) -> Chunks | None:
-    chunks: Chunks | None = block.memo.get("chunks")
+def _sharing(block: Block, product_width: int) -> Chunking | None:
+    chunks = block.chunk_of
     return chunks if chunks and block.table_rows * product_width <= chunks.room else None
 
 

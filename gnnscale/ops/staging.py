@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gnnscale.batch import Block
+from gnnscale.core.batch import Block
 from gnnscale.ops.edges import compact
 
 Holder = TypeVar("Holder")

@@ -1,18 +1,21 @@
 """Samplers: each is a way to make blocks."""
 
+from gnnscale.core.batch import Batch, Block
 from gnnscale.sampling.cluster import GAS, Cluster
 from gnnscale.sampling.control_variate import ControlVariate
 from gnnscale.sampling.full import Full
 from gnnscale.sampling.hops import HopSampler, Labor, Neighbor
 from gnnscale.sampling.importance import FastGCN, Ladies
 from gnnscale.sampling.saint import Saint, SaintEdge, SaintNode
-from gnnscale.sampling.sampler import Sampler
+from gnnscale.sampling.sampler import Sampler, Unlabelled
 from gnnscale.sampling.shadow import Shadow
 from gnnscale.sampling.subgraph import SubgraphSampler
 from gnnscale.sampling.typed import HGTBudget
 
 __all__ = [
     "GAS",
+    "Batch",
+    "Block",
     "Cluster",
     "ControlVariate",
     "FastGCN",
@@ -28,4 +31,5 @@ __all__ = [
     "Sampler",
     "Shadow",
     "SubgraphSampler",
+    "Unlabelled",
 ]

@@ -1,24 +1,24 @@
-"""Grow blocks outwards from the targets, a hop at a time."""
+"""Grow blocks outwards from the seeds, a hop at a time."""
 
 from collections.abc import Callable
 
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Block
-from gnnscale.graph import Graph
+from gnnscale.core.batch import Block
+from gnnscale.core.graph import Graph
 
 NEARLY_ALL = 0.8  # past this share of the nodes, copying edges costs more than the rows it spares
 
 
 def sampled_blocks(
-    graph: Graph, targets: Tensor, depth: int, choose: Callable[[Tensor, int], ops.Edges]
+    graph: Graph, seeds: Tensor, depth: int, choose: Callable[[Tensor, int], ops.Edges]
 ) -> list[Block]:
     """`choose(frontier, hop)` gives each hop's edges. The outermost hop keeps the graph's ids."""
     blocks: list[Block] = []
-    frontier = targets
+    frontier = seeds
     for hop in range(depth):
-        block = ops.block_of(choose(frontier, hop), frontier, graph.strength)
+        block = ops.block_of(choose(frontier, hop), frontier, graph.weighted_degree)
         if hop < depth - 1:
             block, frontier = ops.compact(block)
         blocks.insert(0, block)
@@ -26,11 +26,11 @@ def sampled_blocks(
 
 
 def exact_blocks(
-    graph: Graph, targets: Tensor, depth: int, degree: Tensor, ids: Tensor | None = None
+    graph: Graph, seeds: Tensor, depth: int, degree: Tensor, ids: Tensor | None = None
 ) -> list[Block]:
-    """All the edges that the targets depend on. For a subgraph, `ids` are its nodes."""
+    """All the edges that the seeds depend on. For a subgraph, `ids` are its nodes."""
     blocks: list[Block] = []
-    frontier = targets
+    frontier = seeds
     while len(blocks) < depth:
         block = ops.block_of(ops.in_edges(graph, frontier), frontier, degree, ids)
         if len(blocks) == depth - 1 and ids is None:

@@ -1,14 +1,17 @@
-"""Neighbour sampling with a control variate (VR-GCN)."""
+"""Neighbour sampling with a control variate (VR-GCN; Chen, Zhu and Song, 2018)."""
 
 import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Batch, Block
-from gnnscale.sampling.hops import Neighbor
+from gnnscale.core.batch import Batch, Block
+from gnnscale.core.options import Options
+from gnnscale.core.traits import ModelTraits
+from gnnscale.errors import UserError
+from gnnscale.sampling.hops import FanoutSampler
 
 
-class ControlVariate(Neighbor):
+class ControlVariate(FanoutSampler):
     """Aggregates the history over all neighbours, plus `h - history` over the sampled ones.
 
     The input layer is exact, since features need no history.
@@ -16,14 +19,23 @@ class ControlVariate(Neighbor):
 
     uses_history = True
 
+    @classmethod
+    def check(cls, options: Options, model: ModelTraits) -> None:
+        super().check(options, model)
+        if not model.is_linear:
+            raise UserError(
+                "sampler=control_variate needs one linear aggregate: use model=gcn, or model=sage "
+                "with aggregator mean or sum. sampler=gas keeps a history too, and works with "
+                "every model."
+            )
+
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
-        graph, frontier = self.graph, items
+        graph = self.graph
+        frontier = items
         blocks: list[Block] = []
         for hop in range(self.depth - 1):
-            sampled, every = (
-                self.choose(frontier, hop, key.fold(hop)),
-                ops.in_edges(graph, frontier),
-            )
+            sampled = self.choose(frontier, hop, key.fold(hop))
+            every = ops.in_edges(graph, frontier)
             fresh, fresh_rows = ops.relabel(frontier, sampled.sources, graph.nodes)
             stored, every_rows = ops.relabel(frontier[:0], every.sources, graph.nodes)
             _, sampled_rows = ops.relabel(stored, sampled.sources, graph.nodes)
@@ -33,9 +45,11 @@ class ControlVariate(Neighbor):
                 sampled._replace(sources=sampled_rows + len(fresh)).times(minus),
                 sampled._replace(sources=fresh_rows),
             )
-            ids, own = torch.cat([fresh, stored]), ops.arange(len(frontier), frontier)
-            blocks.insert(0, ops.block_of(edges, own, graph.strength.index_select(0, ids), ids))
+            ids = torch.cat([fresh, stored])
+            own = ops.arange(len(frontier), frontier)
+            blocks.insert(
+                0, ops.block_of(edges, own, graph.weighted_degree.index_select(0, ids), ids)
+            )
             frontier = fresh
-        return Batch(
-            [ops.block_of(ops.in_edges(graph, frontier), frontier, graph.strength), *blocks], items
-        )
+        first = ops.block_of(ops.in_edges(graph, frontier), frontier, graph.weighted_degree)
+        return Batch([first, *blocks], items)

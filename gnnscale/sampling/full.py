@@ -1,31 +1,38 @@
 """Full-batch training."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Batch
-from gnnscale.graph import Dataset
+from gnnscale.core.batch import Batch
 from gnnscale.sampling.blocks import exact_blocks
-from gnnscale.sampling.sampler import Sampler
+from gnnscale.sampling.sampler import Sampler, Unlabelled
 
 
 class Full(Sampler):
-    """One step an epoch, on every training node with all its edges."""
+    """One step an epoch, on every training example with all its edges."""
 
-    def __init__(self, data: Dataset, depth: int) -> None:
-        super().__init__(data, depth, data.train, len(data.train))
+    takes_seeds = True
+
+    def __init__(self, data: Unlabelled, depth: int) -> None:
+        super().__init__(data, depth, ops.arange(data.examples, data.train), data.examples)
+        self.is_fixed = False
 
     def prepare(self) -> None:
-        self.everything = self._exact(self.items)
+        self.latest = self._exact(self.data.train)
 
-    @property
-    def is_bounded(self) -> bool:
-        return not self.graph.types
+    def fixed_rows(self) -> list[int] | None:
+        return None if self.graph.types else [block.destinations for block in self.latest.blocks]
+
+    def fix_shapes(self) -> None:
+        self.is_fixed = True
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
-        if len(items) != len(self.everything.targets):  # one rank's share, which never changes
-            self.everything = self._exact(items)
-        return self.everything
+        if not self.is_fixed and not items.equal(self.latest.seeds):
+            self.latest = self._exact(items)
+        return replace(self.latest, seeds=items)
 
-    def _exact(self, targets: Tensor) -> Batch:
-        return Batch(exact_blocks(self.graph, targets, self.depth, self.graph.strength), targets)
+    def _exact(self, seeds: Tensor) -> Batch:
+        blocks = exact_blocks(self.graph, seeds, self.depth, self.graph.weighted_degree)
+        return Batch(blocks, seeds)

@@ -1,24 +1,41 @@
 """Samplers that choose the edges of each hop: neighbour sampling and LABOR."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Batch
+from gnnscale.core.batch import Batch
+from gnnscale.core.graph import Graph
+from gnnscale.core.options import Auto, Count, Options, Rule, whole
+from gnnscale.core.schema import Types
+from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
-from gnnscale.graph import Dataset, Graph, Types
 from gnnscale.sampling.blocks import sampled_blocks
-from gnnscale.sampling.sampler import Auto, Sampler, pick
+from gnnscale.sampling.sampler import Sampler, Unlabelled
 
-Fanouts = int | list[int]
+
+def _fanouts_from(least: int) -> Rule:
+    def accepts(value: Any) -> bool:
+        hops = value if type(value) is list and value else [value]
+        return all(whole(-1, -1).accepts(hop) or whole(least).accepts(hop) for hop in hops)
+
+    return Rule(f"a whole number from {least}, or -1, or a list of them", accepts)
+
+
+SeedCount = Annotated[Count, Auto(lambda *_: 1024)]
+Fanouts = Annotated[int | list[int], _fanouts_from(1)]
+RelationFanouts = dict[str, Annotated[int | list[int], _fanouts_from(0)]]
 
 
 class HopSampler(Sampler):
-    """Starts from `batch_size` training nodes. A subclass says which edges each hop takes."""
+    """Starts from the seeds of `batch_size` examples. A subclass chooses each hop's edges."""
 
-    def __init__(self, data: Dataset, depth: int, batch_size: int | Auto = "auto") -> None:
-        super().__init__(data, depth, data.train, pick(batch_size, 1024))
+    takes_seeds = True
+
+    def __init__(self, data: Unlabelled, depth: int, batch_size: SeedCount = 1024) -> None:
+        super().__init__(data, depth, ops.arange(data.examples, data.train), batch_size)
 
     def choose(self, frontier: Tensor, hop: int, key: ops.Key) -> ops.Edges:
         """Incoming edges of the frontier, each weighted by 1 over its chance.
@@ -33,45 +50,44 @@ class HopSampler(Sampler):
 
         return Batch(sampled_blocks(self.graph, items, self.depth, choose), items)
 
-    @property
-    def seeds_per_step(self) -> int:
-        return self.batch_size
 
-
-class Neighbor(HopSampler):
-    """GraphSAGE's sampler: `fanouts[hop]` distinct neighbours of each node, or all for -1.
+class FanoutSampler(HopSampler):
+    """Takes about `fanouts[hop]` neighbours of each node, or all for -1.
 
     In a typed graph that holds for each relation, and `relation_fanouts` sets it for those named.
     """
 
     def __init__(
         self,
-        data: Dataset,
+        data: Unlabelled,
         depth: int,
-        batch_size: int | Auto = "auto",
+        batch_size: SeedCount = 1024,
         fanouts: Fanouts = 10,
-        relation_fanouts: dict[str, Fanouts] | None = None,
+        relation_fanouts: RelationFanouts | None = None,
     ) -> None:
         super().__init__(data, depth, batch_size)
-        self.fanouts = _for_each_hop(fanouts, depth)
+        self.fanouts = for_each_hop(fanouts, depth)
         self.by_relation = _relation_fanouts(data.graph.types, self.fanouts, relation_fanouts or {})
 
-    @property
-    def is_bounded(self) -> bool:
-        return (
-            type(self) is Neighbor
-            and not self.by_relation
-            and (min(self.fanouts) > 0 or not self.graph.edges)
-        )
+    @classmethod
+    def check(cls, options: Options, model: ModelTraits) -> None:
+        by_relation = options.get("relation_fanouts") or {}
+        for fanouts in [options.get("fanouts"), *by_relation.values()]:
+            if isinstance(fanouts, list) and len(fanouts) != model.depth:
+                raise UserError(
+                    f"sampler.fanouts has {len(fanouts)} hops, but model.layers is {model.depth}. "
+                    f"Give {model.depth} fanouts, one number for all hops, or "
+                    f"model.layers={len(fanouts)}."
+                )
 
     def choose(self, frontier: Tensor, hop: int, key: ops.Key) -> ops.Edges:
         if not self.by_relation:
             return self._take(self.graph, frontier, self.fanouts[hop], key)
-        slots = frontier * len(self.by_relation)
+        first_rows = frontier * len(self.by_relation)
         return ops.join(
             *(
-                self._take(self.graph.by_relation, slots + r, fanouts[hop], key)
-                for r, fanouts in enumerate(self.by_relation)
+                self._take(self.graph.by_relation, first_rows + relation, fanouts[hop], key)
+                for relation, fanouts in enumerate(self.by_relation)
             )
         )
 
@@ -79,14 +95,33 @@ class Neighbor(HopSampler):
         return ops.in_edges(graph, rows) if fanout < 0 else self.draw(graph, rows, fanout, key)
 
     def draw(self, graph: Graph, rows: Tensor, fanout: int, key: ops.Key) -> ops.Edges:
+        """By default that many distinct edges, evenly."""
         return ops.sample_edges(graph, rows, fanout, key)
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "fanouts": self.fanouts}
 
 
-class Labor(Neighbor):
-    """LABOR-0: one draw for each source, shared by every destination, so neighbourhoods overlap."""
+class Neighbor(FanoutSampler):
+    """GraphSAGE's sampler (Hamilton, Ying and Leskovec, 2017)."""
+
+    def fixed_rows(self) -> list[int] | None:
+        if self.by_relation or (min(self.fanouts) < 0 and self.graph.edges):
+            return None
+        rows = [min(self.batch_size, self.data.examples)]
+        for fanout in self.fanouts[:-1]:
+            rows.insert(0, rows[0] + min(rows[0] * max(fanout, 0), self.graph.nodes))
+        return rows
+
+    def fix_shapes(self) -> None:
+        self.graph = replace(self.graph, padded=True)
+
+
+class Labor(FanoutSampler):
+    """LABOR-0 (Balin and Çatalyürek, 2023).
+
+    One draw for each source is shared by every destination, so neighbourhoods overlap.
+    """
 
     def draw(self, graph: Graph, rows: Tensor, fanout: int, key: ops.Key) -> ops.Edges:
         edges = ops.thin_edges(graph, rows, fanout, key)
@@ -94,17 +129,17 @@ class Labor(Neighbor):
         return edges.times(ops.per_edge(edges, weight))
 
 
-def _for_each_hop(fanouts: Fanouts, depth: int) -> list[int]:
+def for_each_hop(fanouts: Fanouts, depth: int) -> list[int]:
     return [fanouts] * depth if isinstance(fanouts, int) else fanouts
 
 
 def _relation_fanouts(
-    types: Types | None, usual: list[int], named: dict[str, Fanouts]
+    types: Types | None, usual: list[int], named: RelationFanouts
 ) -> list[list[int]]:
     titles = [types.title(relation) for relation in types.relations] if types else []
-    for title in named.keys() - titles:
+    if unknown := named.keys() - titles:
         raise UserError(
-            f"sampler.relation_fanouts names {title}, but the graph's relations are: "
+            f"sampler.relation_fanouts names {min(unknown)}, but the graph's relations are: "
             f"{', '.join(titles) or 'none'}."
         )
-    return [_for_each_hop(named.get(title, usual), len(usual)) for title in titles]
+    return [for_each_hop(named.get(title, usual), len(usual)) for title in titles]

@@ -1,21 +1,39 @@
-"""GraphSAINT: random subgraphs, corrected by how often trials met each node and edge."""
+"""GraphSAINT (Zeng et al., 2020): random subgraphs, corrected by counts over trials."""
 
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Batch
-from gnnscale.cache import derive
-from gnnscale.console import track
-from gnnscale.graph import Dataset
+from gnnscale.core.batch import Batch
+from gnnscale.core.options import Auto, Count, Options, whole
+from gnnscale.runtime.console import track
 from gnnscale.sampling.blocks import exact_blocks
-from gnnscale.sampling.importance import column_norms
-from gnnscale.sampling.sampler import Auto, pick
+from gnnscale.sampling.importance import ColumnNorms
+from gnnscale.sampling.sampler import Unlabelled
 from gnnscale.sampling.subgraph import SubgraphSampler, usual_size
+from gnnscale.store.arrays import map_array
+from gnnscale.store.cache import derived
+
+Coverage = Annotated[int, whole(1, 10_000)]
+
+
+@dataclass(frozen=True)
+class TrialCounts:
+    """What the counts depend on, whatever options and code a subclass adds."""
+
+    sampler: str
+    attributes: dict[str, Any]
+    first_draws: list[int]
+
+
+def _usual_walks(data: Unlabelled, options: Options) -> int:
+    return -(-usual_size(data) // (options.get("walk_length", 2) + 1))
 
 
 class Saint(SubgraphSampler):
@@ -27,16 +45,17 @@ class Saint(SubgraphSampler):
 
     def __init__(
         self,
-        data: Dataset,
+        data: Unlabelled,
         depth: int,
-        batch_size: int | Auto = "auto",
-        walk_length: int = 2,
-        coverage: int = 50,
+        batch_size: Annotated[Count, Auto(_usual_walks)],
+        walk_length: Annotated[int, whole(1, 1024)] = 2,
+        coverage: Coverage = 50,
     ) -> None:
-        self.roots = pick(batch_size, -(-usual_size(data) // (walk_length + 1)))
-        self.walk_length, self.coverage = walk_length, coverage
-        steps = -(-data.graph.nodes // (self.roots * (walk_length + 1)))
+        steps = -(-data.graph.nodes // (batch_size * (walk_length + 1)))
         super().__init__(data, depth, ops.arange(steps, data.train), 1)
+        self.roots = batch_size
+        self.walk_length = walk_length
+        self.trials = coverage * steps
 
     def choose(self, items: Tensor, key: ops.Key) -> Tensor:
         roots = (ops.integers(key.fold(0), self.roots) % self.graph.nodes).int()
@@ -44,37 +63,45 @@ class Saint(SubgraphSampler):
         return ops.distinct(visited.flatten(), self.graph.nodes)
 
     def prepare(self) -> None:
-        self.trials = self.coverage * self.steps
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            if name != "depth" and isinstance(value, int | float | str | list | tuple | dict | None)
+        }
+        draws = [zlib.crc32(self._trial(number).numpy(force=True).tobytes()) for number in range(3)]
+        key = TrialCounts(f"{type(self).__module__}.{type(self).__qualname__}", attributes, draws)
+        doing = f"Counting over {self.trials:,} trial subgraphs"
+        folder = derived(self.data.folder, key, doing, self._count)
+        self.node_counts = map_array(folder / "nodes.npy").to(self.items.device)
+        self.edge_counts = map_array(folder / "edges.npy").to(self.items.device)
 
-        def build(folder: Path) -> None:
-            nodes_met, edges_met = (
-                torch.from_numpy(np.lib.format.open_memmap(folder / name, "w+", np.int32, (size,)))
-                for name, size in (("nodes.npy", self.graph.nodes), ("edges.npy", self.graph.edges))
-            )
-            for trial in track(range(self.trials), "Trials"):
-                nodes = self.choose(self.items, ops.Key.of(trial, device=self.items.device))
-                edges = ops.edges_between(self.graph, nodes, nodes, positions=True)
-                assert edges.positions is not None
-                for counts, met in ((nodes_met, nodes), (edges_met, edges.positions)):
-                    counts.index_add_(0, met.cpu(), counts.new_ones(len(met)))
-            # What no trial met is rarer than one in `trials`; that is the best guess at its chance.
-            nodes_met.clamp_(min=1)
-            edges_met.clamp_(min=1)
+    def _trial(self, number: int) -> Tensor:
+        return self.choose(self.items, ops.Key.of(number, device=self.items.device))
 
-        name = f"{type(self).__name__.lower()}-{self.roots}-{self.walk_length}-{self.coverage}"
-        met = derive(
-            self.data.folder, name, f"Counting over {self.trials:,} trial subgraphs", build
+    def _count(self, folder: Path) -> None:
+        node_counts, edge_counts = (
+            torch.from_numpy(np.lib.format.open_memmap(folder / name, "w+", np.int32, (size,)))
+            for name, size in (("nodes.npy", self.graph.nodes), ("edges.npy", self.graph.edges))
         )
-        self.met = {name: counts.to(self.items.device) for name, counts in met.items()}
+        for number in track(range(self.trials), "Trials"):
+            nodes = self._trial(number)
+            edges = ops.edges_between(self.graph, nodes, nodes, positions=True)
+            assert edges.positions is not None
+            for counts, met in ((node_counts, nodes), (edge_counts, edges.positions)):
+                counts.index_add_(0, met.cpu(), counts.new_ones(len(met)))
+        # What no trial met is rarer than one in `trials`; that is the best guess at its chance.
+        node_counts.clamp_(min=1)
+        edge_counts.clamp_(min=1)
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
         nodes = self.choose(items, key.fold(int(items[0])))  # ranks share a key, but not an item
         edges = ops.edges_between(self.graph, nodes, nodes, positions=True)
-        met = self.met["nodes"].index_select(0, nodes)
-        edges = edges.times(ops.per_edge(edges, met) / self.met["edges"][edges.positions])
-        rows, degree = self.training_rows(nodes), self.graph.strength.index_select(0, nodes)
+        counts = self.node_counts.index_select(0, nodes)
+        edges = edges.times(ops.per_edge(edges, counts) / self.edge_counts[edges.positions])
+        rows = self.training_rows(nodes)
+        degree = self.graph.weighted_degree.index_select(0, nodes)
         blocks = exact_blocks(self.subgraph(nodes, edges, False), rows, self.depth, degree, nodes)
-        return Batch(blocks, nodes[rows], self.trials / len(self.data.train) / met[rows])
+        return Batch(blocks, nodes[rows], self.trials / len(self.data.train) / counts[rows])
 
     def settings(self) -> dict[str, Any]:
         return {"batch_size": self.roots}
@@ -84,7 +111,11 @@ class SaintEdge(Saint):
     """Edges in proportion to 1 / d_u + 1 / d_v, which is what a walk of one step takes."""
 
     def __init__(
-        self, data: Dataset, depth: int, batch_size: int | Auto = "auto", coverage: int = 50
+        self,
+        data: Unlabelled,
+        depth: int,
+        batch_size: Annotated[Count, Auto(lambda data, _: -(-usual_size(data) // 2))],
+        coverage: Coverage = 50,
     ) -> None:
         super().__init__(data, depth, batch_size, 1, coverage)
 
@@ -93,13 +124,17 @@ class SaintNode(Saint):
     """Nodes in proportion to the squared norm of their column of Â."""
 
     def __init__(
-        self, data: Dataset, depth: int, batch_size: int | Auto = "auto", coverage: int = 50
-    ) -> None:
+        self,
+        data: Unlabelled,
+        depth: int,
         # Twice the usual, since nodes that are drawn apart have few edges between them.
-        super().__init__(data, depth, pick(batch_size, 2 * usual_size(data)), 0, coverage)
+        batch_size: Annotated[Count, Auto(lambda data, _: 2 * usual_size(data))],
+        coverage: Coverage = 50,
+    ) -> None:
+        super().__init__(data, depth, batch_size, 0, coverage)
 
     def prepare(self) -> None:
-        self.cumulative = column_norms(self.data).cumsum(0, dtype=torch.float64)
+        self.cumulative = ColumnNorms()(self.data).cumsum(0, dtype=torch.float64)
         super().prepare()
 
     def choose(self, items: Tensor, key: ops.Key) -> Tensor:

@@ -1,19 +1,36 @@
 """What every sampler is."""
 
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Batch
-from gnnscale.graph import Dataset
+from gnnscale.core.batch import Batch, Scope
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.graph import Graph
+from gnnscale.core.options import Count, Options, check
+from gnnscale.core.traits import ModelTraits
+from gnnscale.runtime.memory import Memory
 
-Auto = Literal["auto"]
-Value = TypeVar("Value")
 
+@dataclass(frozen=True, eq=False)
+class Unlabelled:
+    """What a sampler is given of a dataset: no label is among it."""
 
-def pick(setting: Value | Auto, default: Value) -> Value:
-    return default if setting == "auto" else setting
+    graph: Graph
+    features: Tensor
+    train: Tensor  # the distinct nodes of the training examples, ascending
+    examples: int  # how many of those there are
+    folder: Path | None = None  # where what is derived from the graph is cached
+    memory: Memory = field(default_factory=Memory)
+
+    @classmethod
+    def of(cls, data: Dataset, memory: Memory) -> "Unlabelled":
+        nodes = ops.ascending(data.train.nodes.flatten())
+        return cls(data.graph, data.features, nodes, len(data.train), data.folder, memory)
 
 
 class Sampler:
@@ -23,12 +40,24 @@ class Sampler:
     slow belongs in `prepare`. A batch depends on nothing but its items and its key.
     """
 
-    uses_history = False  # whether a block's table holds rows that the layer before did not make
-    evaluates_itself = False  # whether evaluation must use its batches too, and not the whole graph
+    # Whether `items` number the training examples, and `batch` is given their seeds instead.
+    takes_seeds: ClassVar[bool] = False
+    # Whether a block's table holds rows that the layer before did not make.
+    uses_history: ClassVar[bool] = False
+    # Whether a node sees only its `scopes` in evaluation too, and not the whole graph.
+    has_scopes: ClassVar[bool] = False
 
-    def __init__(self, data: Dataset, depth: int, items: Tensor, batch_size: int) -> None:
-        self.data, self.graph, self.depth = data, data.graph, depth
-        self.items, self.batch_size = items, batch_size
+    def __init__(self, data: Unlabelled, depth: int, items: Tensor, batch_size: int) -> None:
+        check("sampler.batch_size", batch_size, Count)
+        self.data = data
+        self.graph = data.graph
+        self.depth = depth
+        self.items = items
+        self.batch_size = batch_size
+
+    @classmethod
+    def check(cls, options: Options, model: ModelTraits) -> None:
+        """Refuse options or a model that cannot work, before the graph is read."""
 
     def prepare(self) -> None:
         """Compute, or load from the cache, what batches are drawn from."""
@@ -36,19 +65,26 @@ class Sampler:
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
         raise NotImplementedError
 
+    def scopes(self, nodes: Tensor) -> Iterator[Scope]:
+        """The graphs that these nodes are evaluated on, for a run of them each."""
+        raise NotImplementedError
+
+    def fixed_rows(self) -> list[int] | None:
+        """Each layer's rows, if every batch can be made to fit arrays of one size."""
+        return None
+
+    def fix_shapes(self) -> None:
+        """Make batches so from now on, without reading a size back from a GPU."""
+        raise NotImplementedError
+
     @property
     def steps(self) -> int:
         return -(-len(self.items) // self.batch_size)
 
     @property
-    def seeds_per_step(self) -> int:
-        """How many training nodes a batch holds, on average unless they are what it draws."""
-        return -(-len(self.data.train) // self.steps)
-
-    @property
-    def is_bounded(self) -> bool:
-        """Whether every batch fits arrays of one size, so that a GPU can replay the step."""
-        return False
+    def examples_per_step(self) -> int:
+        """On average, unless examples are what it draws."""
+        return self.batch_size if self.takes_seeds else -(-self.data.examples // self.steps)
 
     def epoch(self, key: ops.Key, rank: int = 0, ranks: int = 1) -> list[Tensor]:
         """The items of each step. Every rank gets as many steps, though its last may be empty."""
@@ -58,5 +94,5 @@ class Sampler:
         return [shared.tensor_split(ranks)[rank] for shared in items.split(self.batch_size * ranks)]
 
     def settings(self) -> dict[str, Any]:
-        """The sizes in use, with every `auto` settled."""
+        """The sizes in use, for the user to read."""
         return {"batch_size": self.batch_size}

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.batch import Batch
-from gnnscale.graph import Dataset, Graph
+from gnnscale.core.batch import Batch
+from gnnscale.core.graph import Graph
 from gnnscale.sampling.blocks import exact_blocks
-from gnnscale.sampling.sampler import Sampler
+from gnnscale.sampling.sampler import Sampler, Unlabelled
 
 
-def usual_size(data: Dataset) -> int:
-    """Nodes for a batch: enough for about 1,024 labels, within bounds and half the graph."""
-    wanted = 1024 * data.graph.nodes // len(data.train)
+def usual_size(data: Unlabelled) -> int:
+    """Nodes for a batch: enough for about 1,024 that train, within bounds and half the graph."""
+    wanted = 1024 * data.graph.nodes // max(len(data.train), 1)
     return max(1, min(max(wanted, 4096), 32768, -(-data.graph.nodes // 2)))
 
 
@@ -32,7 +32,7 @@ class SubgraphSampler(Sampler):
         )
         rows = self.training_rows(nodes)
         return Batch(
-            exact_blocks(subgraph, rows, self.depth, subgraph.strength, nodes), nodes[rows]
+            exact_blocks(subgraph, rows, self.depth, subgraph.weighted_degree, nodes), nodes[rows]
         )
 
     def subgraph(self, nodes: Tensor, edges: ops.Edges, symmetric: bool) -> Graph:

@@ -24,7 +24,9 @@ from gnnscale.ops.forms import CHANCE_BITS, SLOPE, Attention, Transposed
 # A bare float or a signed index would cost a conversion or a test in the inner loops.
 _single: Any = np.float32
 _unsigned: Any = np.uintp
-_ZERO, _ONE, _SLOPE = _single(0), _single(1), _single(SLOPE)
+_ZERO = _single(0)
+_ONE = _single(1)
+_SLOPE = _single(SLOPE)
 
 
 class _Grads(NamedTuple):
@@ -39,7 +41,8 @@ def _exp(x: float) -> float:
     """exp(x) for x <= 0, to float precision. A call to the C library would spill every register."""
     y = max(x, _single(-87)) * _single(1 / math.log(2))
     whole = np.floor(y + _single(0.5))
-    r, series = (y - whole) * _single(math.log(2)), _ONE
+    r = (y - whole) * _single(math.log(2))
+    series = _ONE
     for term in (6, 5, 4, 3, 2, 1):
         series = _ONE + series * r * _single(1 / term)
     return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
@@ -52,7 +55,8 @@ def _dots(
     """Each head's view of a table row from `column` on, times that head's vector from `at` on."""
     heads, width = work.source_vector.shape
     for h in range(heads):
-        sums, start = zeros(), _start(work, row, h) + column
+        sums = zeros()
+        start = _start(work, row, h) + column
         for j in range(0, width, STRIP):
             lanes = first_lanes(width - j)
             sums += load(work.table, start + j, lanes) * load(vectors, at + h * width + j, lanes)
@@ -69,7 +73,8 @@ def _source(work: Attention, v: int, e: int) -> int:
 @inlined
 def _start(work: Attention, row: int, head: int) -> int:
     """Where a head's view of a table row starts. Heads share the row if it is one head wide."""
-    stride, width = work.table.shape[1], work.source_vector.shape[1]
+    stride = work.table.shape[1]
+    width = work.source_vector.shape[1]
     return row * stride + (head * width if stride > width else 0)
 
 
@@ -103,7 +108,9 @@ def _dropout(work: Attention, v: int, entry: int, head: int) -> float:
 @inlined
 def _softmax(work: Attention, v: int, h: int, own: float, shares: Matrix) -> None:
     """Turn one head's scores into shares, each signed by its side of the LeakyReLU."""
-    heads, top, mass = shares.shape[1], _single(-np.inf), _ZERO
+    heads = shares.shape[1]
+    top = _single(-np.inf)
+    mass = _ZERO
     for e in _entries(work, v):
         top = max(top, element(shares, (e + v) * heads + h) + own)
     top = max(top, _slope(work) * top)
@@ -120,7 +127,8 @@ def _softmax(work: Attention, v: int, h: int, own: float, shares: Matrix) -> Non
 
 @helper
 def _attend_turn(work: Attention, first: int, shares: Matrix, out: Matrix) -> None:
-    (heads, width), values = work.source_vector.shape, work.queries.shape[1]
+    (heads, width) = work.source_vector.shape
+    values = work.queries.shape[1]
     vectors = work.queries if values else work.source_vector
     for v in range(first, min(first + TURN, len(out))):
         for e in _entries(work, v):
@@ -133,7 +141,8 @@ def _attend_turn(work: Attention, first: int, shares: Matrix, out: Matrix) -> No
             _softmax(work, v, h, _ZERO if values else out[v, h], shares)
         for h in range(heads):
             for j in range(0, width, STRIP):
-                lanes, sums = first_lanes(width - j), zeros()
+                lanes = first_lanes(width - j)
+                sums = zeros()
                 for e in _entries(work, v):
                     row = load(work.table, _start(work, _source(work, v, e), h) + values + j, lanes)
                     sums += (
@@ -152,7 +161,6 @@ def _attend(work: Attention, shares: Matrix, out: Matrix, threads: int) -> None:
 
 
 def attend(work: Attention) -> tuple[Tensor, Tensor]:
-    """Each destination's weighted sums, heads side by side, and the signed shares."""
     heads, width = work.source_vector.shape
     shares = torch.empty(len(work.sources) + len(work.own), heads)
     out = torch.empty(len(work.own), heads * width)
@@ -165,7 +173,9 @@ def _softmax_backward(
     work: Attention, v: int, head: int, shares: Matrix, to_score: Matrix
 ) -> float:
     """Turn one head's gradients for the shares into those for the scores, and return their sum."""
-    mean, own, h = _ZERO, _ZERO, _unsigned(head)
+    mean = _ZERO
+    own = _ZERO
+    h = _unsigned(head)
     for e in _entries(work, v):
         to_score[_unsigned(e + v), h] *= _dropout(work, v, e + v, head)
         mean += abs(shares[_unsigned(e + v), h]) * to_score[_unsigned(e + v), h]
@@ -181,7 +191,8 @@ def _softmax_backward(
 def _score_grads_turn(
     work: Attention, first: int, shares: Matrix, grads: _Grads, sums: Stack
 ) -> None:
-    (heads, width), values = work.source_vector.shape, work.queries.shape[1]
+    (heads, width) = work.source_vector.shape
+    values = work.queries.shape[1]
     for v in range(first, min(first + TURN, len(work.own))):
         if not values:
             _prefetch(work, work.own, v + OWN_AHEAD)
@@ -193,7 +204,10 @@ def _score_grads_turn(
         for h in range(heads):
             own = grads.own_score[v, h] = _softmax_backward(work, v, h, shares, grads.score)
             for j in range(0, width, STRIP):
-                lanes, at, to_vector, row = first_lanes(width - j), h * width + j, zeros(), zeros()
+                lanes = first_lanes(width - j)
+                at = h * width + j
+                to_vector = zeros()
+                row = zeros()
                 for e in _entries(work, v):
                     row = load(work.table, _start(work, _source(work, v, e), h) + j, lanes)
                     to_vector += element(grads.score, (e + v) * heads + h) * row
@@ -217,17 +231,23 @@ def _score_grads(work: Attention, shares: Matrix, grads: _Grads, sums: Stack) ->
 def _table_grad_turn(
     work: Attention, back: Transposed, first: int, shares: Matrix, grads: _Grads, out: Matrix
 ) -> None:
-    (heads, width), values = work.source_vector.shape, work.queries.shape[1]
+    (heads, width) = work.source_vector.shape
+    values = work.queries.shape[1]
     shared = heads > 1 and out.shape[1] == width
     for u in range(first, min(first + TURN, len(out))):
-        start, end, own = back.indptr[u], back.indptr[u + 1], -1 if values else back.own[u]
+        start = back.indptr[u]
+        end = back.indptr[u + 1]
+        own = -1 if values else back.own[u]
         for t in range(start + RUN // 2, min(end + RUN // 2, len(back.sources))):
             prefetch(shares, (element(back.order, t) + element(back.sources, t)) * heads)
             prefetch(grads.score, (element(back.order, t) + element(back.sources, t)) * heads)
         for j in range(0, width, STRIP):
-            lanes, sums = first_lanes(width - j), zeros()
+            lanes = first_lanes(width - j)
+            sums = zeros()
             for h in range(heads):
-                to, to_score, to_key = _start(work, u, h) + j, _ZERO, zeros()
+                to = _start(work, u, h) + j
+                to_score = _ZERO
+                to_key = zeros()
                 sums = sums if shared else zeros()
                 for t in range(start, end + (own >= 0)):
                     ahead = (
@@ -238,7 +258,8 @@ def _table_grad_turn(
                     prefetch_strip(grads.out, (ahead * heads + h) * width + j, width - j)
                     v = element(back.sources, t) if t < end else own
                     entry = v + (element(back.order, t) if t < end else work.indptr[v + 1])
-                    at, score = (v * heads + h) * width + j, element(grads.score, entry * heads + h)
+                    at = (v * heads + h) * width + j
+                    score = element(grads.score, entry * heads + h)
                     share = abs(element(shares, entry * heads + h)) * _dropout(work, v, entry, h)
                     sums += share * load(grads.out, at, lanes)
                     to_score += score
@@ -266,11 +287,12 @@ def _table_grad(
 def attend_backward(
     work: Attention, back: Transposed | None, shares: Tensor, grad: Tensor
 ) -> tuple[Tensor | None, Tensor, Tensor]:
-    """Gradients for the table (if `back` is given), for the two vectors, and for the queries."""
-    threads, (heads, width) = numba.get_num_threads(), work.source_vector.shape
+    threads = numba.get_num_threads()
+    (heads, width) = work.source_vector.shape
     to_own_score = torch.empty(len(work.own), heads)
     grads = _Grads(grad, torch.empty_like(shares), to_own_score, torch.empty_like(work.queries))
-    sums, to_table = torch.zeros(2 * threads, heads, width), None
+    sums = torch.zeros(2 * threads, heads, width)
+    to_table = None
     _score_grads(work, shares, grads, sums)
     if back is not None:
         to_table = torch.empty_like(work.table)

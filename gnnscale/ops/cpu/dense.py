@@ -42,12 +42,16 @@ def _block(
     """One block of `left` times `right`. The steps let `left` be read transposed."""
     # Rows past the height repeat the last one, and are not stored.
     last = (height - 1) * row_step
-    r1, r2, r3 = min(row_step, last), min(2 * row_step, last), min(3 * row_step, last)
-    r4, r5 = min(4 * row_step, last), last
+    r1 = min(row_step, last)
+    r2 = min(2 * row_step, last)
+    r3 = min(3 * row_step, last)
+    r4 = min(4 * row_step, last)
+    r5 = last
     s0 = s1 = s2 = s3 = s4 = s5 = zero_panel()
     if pairs:
         for k in range(inner):
-            panel, a = load_panel(right, right_at + k * right.shape[-1], -1), at + k * inner_step
+            panel = load_panel(right, right_at + k * right.shape[-1], -1)
+            a = at + k * inner_step
             s0 = add_pairs(s0, element(left, a), panel)
             s1 = add_pairs(s1, element(left, a + r1), panel)
             s2 = add_pairs(s2, element(left, a + r2), panel)
@@ -56,7 +60,8 @@ def _block(
             s5 = add_pairs(s5, element(left, a + r5), panel)
     else:
         for k in range(inner):
-            panel, a = load_panel(right, right_at + k * right.shape[-1], -1), at + k * inner_step
+            panel = load_panel(right, right_at + k * right.shape[-1], -1)
+            a = at + k * inner_step
             s0 += element(left, a) * panel
             s1 += element(left, a + r1) * panel
             s2 += element(left, a + r2) * panel
@@ -86,12 +91,15 @@ def multiply(
 
     Whole panels are written, so `out` needs a panel of spare columns.
     """
-    inner, stride = panels.shape[1], rows.shape[1]
+    inner = panels.shape[1]
+    stride = rows.shape[1]
     per_group = len(panels) // groups
     for p in range(len(panels)):
-        group, column = p // per_group, p % per_group * PANEL
+        group = p // per_group
+        column = p % per_group * PANEL
         for i in range(0, count, HEIGHT):
-            at, to = i * stride + group * inner, i * out.shape[1] + group * width + column
+            at = i * stride + group * inner
+            to = i * out.shape[1] + group * width + column
             height = min(HEIGHT, count - i)
             _block(
                 rows, at, stride, 1, height, panels, p * inner * PANEL, inner, out, to, False, pairs
@@ -100,20 +108,22 @@ def multiply(
 
 @helper
 def correlate(
-    rows: Matrix, partner: Matrix, count: int, width: int, sums: Stack, pairs: bool
+    rows: Matrix, operand: Matrix, count: int, width: int, sums: Stack, pairs: bool
 ) -> None:
-    """`sums[g] += rows.T @ partner` for each group g of columns, `width` of `partner` a group.
+    """`sums[g] += rows.T @ operand` for each group g of columns, `width` of `operand` a group.
 
-    Whole panels are read and written, so `partner` and `sums` need spare columns.
+    Whole panels are read and written, so `operand` and `sums` need spare columns.
     """
     groups, inner, padded = sums.shape
     stride = rows.shape[1]
     for group in range(groups):
         for column in range(0, width, PANEL):
             for k in range(0, inner, HEIGHT):
-                at, to = group * inner + k, (group * inner + k) * padded + column
-                height, right = min(HEIGHT, inner - k), group * width + column
-                _block(rows, at, 1, stride, height, partner, right, count, sums, to, True, pairs)
+                at = group * inner + k
+                to = (group * inner + k) * padded + column
+                height = min(HEIGHT, inner - k)
+                right = group * width + column
+                _block(rows, at, 1, stride, height, operand, right, count, sums, to, True, pairs)
 
 
 @helper
@@ -122,7 +132,8 @@ def pair_columns(rows: Matrix, count: int, groups: int, inner: int, out: Matrix)
     half = (inner + 1) // 2
     for i in range(count):
         for group in range(groups):
-            at, to = i * rows.shape[1] + group * inner, i * out.shape[1] + group * half
+            at = i * rows.shape[1] + group * inner
+            to = i * out.shape[1] + group * half
             for column in range(0, half, STRIP):
                 lanes = first_lanes(half - column)
                 high = load(rows, at + half + column, first_lanes(inner - half - column))
@@ -135,9 +146,11 @@ def pair_rows(rows: Matrix, count: int, out: Matrix) -> None:
 
     `out` may be `rows`.
     """
-    half, stride = (count + 1) // 2, rows.shape[1]
+    half = (count + 1) // 2
+    stride = rows.shape[1]
     for i in range(half):
         for column in range(0, stride, STRIP):
-            lanes, at = first_lanes(stride - column), i * stride + column
+            lanes = first_lanes(stride - column)
+            at = i * stride + column
             high = load(rows, at + half * stride, lanes if i + half < count else 0)
             store(out, at, pair(load(rows, at, lanes), high), lanes)

@@ -13,7 +13,7 @@ from numba import prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 from gnnscale.ops.arrays import Ids, Offsets
 from gnnscale.ops.cpu.hashing import hash32
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
@@ -46,7 +46,8 @@ def _prefetch_edges(scan: _Scan, i: int) -> None:
 @helper
 def _mark_node(scan: _Scan, i: int, members: Ids, fanout: int, key: int) -> None:
     _prefetch_edges(scan, i)
-    start, end = scan.indptr[scan.nodes[i]], scan.indptr[scan.nodes[i] + 1]
+    start = scan.indptr[scan.nodes[i]]
+    end = scan.indptr[scan.nodes[i] + 1]
     threshold = np.uint32(min((fanout << 32) // max(end - start, 1), 2**32 - 1))
     kept = 0
     for word, first in enumerate(range(start, end, 64)):
@@ -74,7 +75,8 @@ def _mark(scan: _Scan, members: Ids, fanout: int, key: int, threads: int) -> Non
 @helper
 def _copy_node(scan: _Scan, i: int, sources: Ids, positions: Offsets) -> None:
     _prefetch_edges(scan, i)
-    first, to = scan.indptr[scan.nodes[i]], scan.kept[i]
+    first = scan.indptr[scan.nodes[i]]
+    to = scan.kept[i]
     for marks in scan.marks[scan.first_word[i] : scan.first_word[i + 1]]:
         while marks:
             position = first + trailing_zeros(marks)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gnnscale.console import track
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 from gnnscale.ops.arrays import Ids, Offsets
 from gnnscale.ops.cpu.hashing import hash32
 from gnnscale.ops.cpu.jit import kernel
 from gnnscale.ops.cpu.simd import element, prefetch
+from gnnscale.runtime.console import track
 
 VOTERS = 64  # a node listens to at most this many of its neighbours in a round
 ROUNDS = 8
@@ -23,14 +23,16 @@ def _round(indptr: Offsets, indices: Ids, labels: Ids, sizes: Ids, cap: int, key
         for e in voters:
             prefetch(labels, element(indices, min(e + VOTERS, len(indices) - 1)))
             votes[np.uint32(element(labels, element(indices, e)))] += 1
-        best, top = labels[v], np.int64(votes[labels[v]]) << 32
+        best = labels[v]
+        top = np.int64(votes[labels[v]]) << 32
         for e in voters:
             label = element(labels, element(indices, e))
             # The hash breaks ties.
             rank = np.int64(element(votes, label)) << 32 | np.int64(hash32(key, label))
             votes[np.uint32(label)] = 0
             if rank > top and rank >> 32 and (label == labels[v] or sizes[label] < cap):
-                best, top = label, rank
+                best = label
+                top = rank
         sizes[labels[v]] -= 1
         sizes[best] += 1
         labels[v] = best
@@ -51,6 +53,7 @@ def group_nodes(graph: Graph, cap: int) -> np.ndarray:
     """
     labels = move_nodes(graph, np.arange(graph.nodes, dtype=np.int32), cap, ROUNDS)
     sizes = np.bincount(labels)
-    large, pool = sizes > cap // 4, max(cap // 4, 1)
+    large = sizes > cap // 4
+    pool = max(cap // 4, 1)
     numbers = np.where(large, large.cumsum() - 1, large.sum() + (sizes * ~large).cumsum() // pool)
     return numbers.astype(np.int32)[labels]

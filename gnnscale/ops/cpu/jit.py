@@ -12,11 +12,20 @@ from typing import Any, TypeVar, cast, get_type_hints
 import numba
 import torch
 
+from gnnscale.ops.cpu.compiled import kernel_folder
+from gnnscale.runtime.console import console
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SCALARS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
 # Sums may be reordered, but NaN and infinity must still propagate.
 _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
+_FOLDER = kernel_folder()
+
+freshly_compiled: list[str] = []  # the kernels that were not found on disk
+
+if not _FOLDER.exists():
+    console.print("Compiling the CPU kernels (once, about half a minute)")
 
 
 def helper(function: Function) -> Function:
@@ -35,9 +44,14 @@ def kernel(function: Function) -> Function:
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters)
     parallel = "prange" in function.__code__.co_names
-    compiled = numba.njit(signature, parallel=parallel, nogil=True, cache=True, **_OPTIONS)(
-        function
-    )
+    usual_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_FOLDER)  # read as the function is wrapped, and only for ours
+    compiled = numba.njit(parallel=parallel, nogil=True, cache=True, **_OPTIONS)(function)
+    numba.config.CACHE_DIR = usual_folder
+    compiled.compile(signature)
+    compiled.disable_compile()
+    if compiled.stats.cache_misses:
+        freshly_compiled.append(function.__name__)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

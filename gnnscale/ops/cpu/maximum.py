@@ -15,14 +15,18 @@ from gnnscale.ops.cpu.sampling import TURN
 def _maximum_row(
     indptr: Offsets, sources: Ids, table: Matrix, v: int, out: Matrix, winners: IdMatrix
 ) -> None:
-    width, best, winner = table.shape[1], out[v], winners[v]
+    width = table.shape[1]
+    best = out[v]
+    winner = winners[v]
     for e in range(indptr[v], indptr[v + 1]):
         prefetch_row(table, sources[min(e + RUN // 2, len(sources) - 1)])
-        u, is_first = sources[e], e == indptr[v]
+        u = sources[e]
+        is_first = e == indptr[v]
         row = table[u]
         for f in range(width):
             wins = is_first | (row[f] > best[f])
-            best[f], winner[f] = row[f] if wins else best[f], u if wins else winner[f]
+            best[f] = row[f] if wins else best[f]
+            winner[f] = u if wins else winner[f]
 
 
 @kernel
@@ -36,7 +40,6 @@ def _maximum(
 
 
 def maximum(indptr: Tensor, sources: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    """The maxima, zero where there are no edges, and the table row that gave each."""
     out = torch.zeros(len(indptr) - 1, table.shape[1])
     winners = torch.zeros(out.shape, dtype=torch.int32)
     _maximum(indptr, sources, table, out, winners, numba.get_num_threads())

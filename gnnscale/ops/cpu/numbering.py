@@ -1,31 +1,38 @@
 """Kernels that renumber and regroup edges."""
 
+import threading
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 from gnnscale.ops.arrays import Floats, Ids, Offsets
 from gnnscale.ops.cpu.jit import kernel
 from gnnscale.ops.cpu.simd import element, prefetch
 
 AHEAD = 32  # how many ids ahead their slots are fetched
 
-# A slot for each node, all -1 between calls. Kept, since filling it would cost O(nodes) a batch.
-_slots = torch.empty(0, dtype=torch.int32)
+
+class _Slots(threading.local):
+    """One for each node, all -1 between calls. Kept, since filling costs a pass over the graph."""
+
+    slots = torch.empty(0, dtype=torch.int32)
+
+    def __call__(self, nodes: int) -> Tensor:
+        if len(self.slots) < nodes:
+            self.slots = torch.full((nodes,), -1, dtype=torch.int32)
+        return self.slots
 
 
-def _slots_for(nodes: int) -> Tensor:
-    global _slots
-    if len(_slots) < nodes:
-        _slots = torch.full((nodes,), -1, dtype=torch.int32)
-    return _slots
+_slots_for = _Slots()
 
 
 @kernel
 def _relabel(slots: Ids, known: Ids, ids: Ids, distinct: Ids, local: Ids) -> int:
     for count, u in enumerate(known):
-        slots[u], distinct[count] = count, u
+        slots[u] = count
+        distinct[count] = u
     count = len(known)
     for e, u in enumerate(ids):
         prefetch(slots, element(ids, min(e + AHEAD, len(ids) - 1)))
@@ -38,7 +45,8 @@ def _relabel(slots: Ids, known: Ids, ids: Ids, distinct: Ids, local: Ids) -> int
     return count
 
 
-def relabel(known: Tensor, ids: Tensor, bound: int) -> tuple[Tensor, Tensor]:
+def relabel(known: Tensor, ids: Tensor, bound: int, padded: bool) -> tuple[Tensor, Tensor]:
+    assert not padded, "only a GPU replays a step"
     distinct = torch.empty(len(known) + min(len(ids), bound) + 1, dtype=torch.int32)
     local = torch.empty_like(ids)
     return distinct[: _relabel(_slots_for(bound), known, ids, distinct, local)], local
@@ -69,7 +77,8 @@ def _tally(
 
 def tally(graph: Graph, nodes: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     most = min(int(graph.degree[nodes].sum(dtype=torch.float64)), graph.nodes) + 1
-    found, sums = torch.empty(most, dtype=torch.int32), torch.zeros(most)
+    found = torch.empty(most, dtype=torch.int32)
+    sums = torch.zeros(most)
     count = _tally(_slots_for(graph.nodes), graph.indptr, graph.indices, nodes, values, found, sums)
     return found[:count], sums[:count]
 
@@ -93,7 +102,8 @@ def _transpose(indptr: Offsets, sources: Ids, ptr: Offsets, rows: Ids, order: Of
 def transpose(
     indptr: Tensor, sources: Tensor, table_rows: int, with_order: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    ptr, rows = torch.zeros(table_rows + 2, dtype=torch.int64), torch.empty_like(sources)
+    ptr = torch.zeros(table_rows + 2, dtype=torch.int64)
+    rows = torch.empty_like(sources)
     order = torch.empty(len(sources) * with_order, dtype=torch.int64)
     _transpose(indptr, sources, ptr, rows, order)
     return ptr[:-1], rows, order

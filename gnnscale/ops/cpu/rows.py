@@ -48,17 +48,20 @@ def gather(mixing: Mixing, table: Matrix, mask: Bits, first: int, count: int, ou
     """Write `count` rows of `mixing` applied to `table`, from `first` on, at the top of `out`."""
     stride = table.shape[1]
     width = stride // 2 if mixing.read_halves else stride
-    read, write = width * mixing.read_halves, width * mixing.write_halves
+    read = width * mixing.read_halves
+    write = width * mixing.write_halves
     for v in range(first, first + count):
         to = (v - first) * out.shape[1]
         _own_part(mixing, table, mask, v, width, out, to)
         if not len(mixing.indptr):
             continue
-        start, end = element(mixing.indptr, v), element(mixing.indptr, v + 1)
+        start = element(mixing.indptr, v)
+        end = element(mixing.indptr, v + 1)
         row_scale = element(mixing.row_scale, v) if len(mixing.row_scale) else ONE
         for run in range(start, max(end, start + 1), RUN):
             for column in range(0, width, STRIP):
-                lanes, sums = first_lanes(width - column), zeros()
+                lanes = first_lanes(width - column)
+                sums = zeros()
                 for e in range(run, min(run + RUN, end)):
                     ahead = element(mixing.sources, min(e + RUN, len(mixing.sources) - 1))
                     prefetch_strip(table, ahead * stride + read + column, width - column)
@@ -86,12 +89,14 @@ def _factor(mixing: Mixing, edge: int, source: int) -> float:
 def _own_part(
     mixing: Mixing, table: Matrix, mask: Bits, v: int, width: int, out: Matrix, to: int
 ) -> None:
-    own, stride = mixing.own, table.shape[1]
+    own = mixing.own
+    stride = table.shape[1]
     u = element(own, v) if len(own) else -1 if len(mixing.indptr) else v
     ahead = element(own, min(v + OWN_AHEAD, len(own) - 1)) if len(own) else -1
     scale = element(mixing.own_scale, v) if len(mixing.own_scale) else ONE
     for column in range(0, width, STRIP):
-        lanes, row = first_lanes(width - column), zeros()
+        lanes = first_lanes(width - column)
+        row = zeros()
         if ahead >= 0:
             prefetch_strip(table, ahead * stride + column, width - column)
         if u >= 0:
@@ -104,7 +109,8 @@ def finish_rows(
     finish: Finish, rows: Matrix, first: int, count: int, out: Matrix, mask: Bits
 ) -> None:
     """Finish the top `count` of `rows` into `out` from row `first`, and mask what passed."""
-    width, certain = out.shape[1], 1 << CHANCE_BITS
+    width = out.shape[1]
+    certain = 1 << CHANCE_BITS
     scale = certain / finish.keep
     for v in range(first, first + count):
         key = (
@@ -112,7 +118,8 @@ def finish_rows(
         )
         for column in range(0, width, STRIP):
             lanes = first_lanes(width - column)
-            row, passed = load(rows, (v - first) * rows.shape[1] + column, lanes), -1
+            row = load(rows, (v - first) * rows.shape[1] + column, lanes)
+            passed = -1
             if len(finish.bias):
                 row += load(finish.bias, column, lanes)
             if finish.relu:

@@ -8,7 +8,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 from gnnscale.ops.arrays import Floats, IdMatrix, Ids, Offsets
 from gnnscale.ops.cpu.hashing import below, hash32, hash64
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
@@ -63,7 +63,8 @@ def _sample_turn(
 ) -> None:
     turn = range(first, min(first + TURN, len(nodes)))
     for i in turn:
-        start, picks = indptr[nodes[i]], out.sources[out.indptr[i] : out.indptr[i + 1]]
+        start = indptr[nodes[i]]
+        picks = out.sources[out.indptr[i] : out.indptr[i + 1]]
         degree = indptr[nodes[i] + 1] - start
         prefetch(indptr, nodes[min(i + 16, len(nodes) - 1)])
         if len(picks) < degree:
@@ -76,7 +77,8 @@ def _sample_turn(
             for e in range(out.indptr[i], out.indptr[i + 1]):
                 out.weight[e] = degree / len(picks)
     for i in turn:  # a loop of its own, so that the cache misses overlap
-        start, picks = indptr[nodes[i]], out.sources[out.indptr[i] : out.indptr[i + 1]]
+        start = indptr[nodes[i]]
+        picks = out.sources[out.indptr[i] : out.indptr[i + 1]]
         drawn = len(picks) < indptr[nodes[i] + 1] - start
         if len(out.positions):
             for j in range(len(picks)):

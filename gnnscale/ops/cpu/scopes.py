@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 from gnnscale.ops.arrays import IdMatrix, Ids, Offsets
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
 from gnnscale.ops.cpu.sampling import offsets
@@ -21,7 +21,8 @@ SCAN = 32  # a node with more edges than this for each member is searched, not s
 @inlined
 def find(ascending: Ids, value: int) -> int:
     """Where `value` is in the list, or -1."""
-    at, size = 0, len(ascending)
+    at = 0
+    size = len(ascending)
     while size > 1:
         half = size >> 1
         at += half * (element(ascending, at + half) <= value)
@@ -41,12 +42,14 @@ class _Scopes(NamedTuple):
 @helper
 def _induce_scope(indptr: Offsets, indices: Ids, work: _Scopes, s: int, seen: Ids) -> None:
     base = work.starts[s]
-    members, to = work.members[base : work.starts[s + 1]], work.room[base]
+    members = work.members[base : work.starts[s + 1]]
+    to = work.room[base]
     for u in members:
         seen[u & (SLOTS - 1)] = s
         prefetch(indices, indptr[u])
     for i, v in enumerate(members):
-        neighbours, before = indices[indptr[v] : indptr[v + 1]], to
+        neighbours = indices[indptr[v] : indptr[v + 1]]
+        before = to
         if len(neighbours) > SCAN * len(members):
             for j, u in enumerate(members):
                 to = _note(work, to, base + j, indptr[v], find(neighbours, u))
@@ -61,7 +64,8 @@ def _induce_scope(indptr: Offsets, indices: Ids, work: _Scopes, s: int, seen: Id
 def _note(work: _Scopes, to: int, source: int, start: int, offset: int) -> int:
     if offset < 0:
         return to
-    work.sources[to], work.positions[to] = source, start + offset
+    work.sources[to] = source
+    work.positions[to] = start + offset
     return to + 1
 
 
@@ -76,7 +80,8 @@ def _induce(indptr: Offsets, indices: Ids, work: _Scopes, seen: IdMatrix) -> Non
 @kernel
 def _close_gaps(work: _Scopes) -> None:
     for s in range(len(work.starts) - 1):
-        start, to = work.room[work.starts[s]], work.indptr[work.starts[s]]
+        start = work.room[work.starts[s]]
+        to = work.indptr[work.starts[s]]
         for e in range(work.indptr[work.starts[s + 1]] - to):
             work.sources[to + e] = work.sources[start + e]
             work.positions[to + e] = work.positions[start + e]

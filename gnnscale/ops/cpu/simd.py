@@ -23,7 +23,9 @@ STRIP = 64  # lanes of a row that are moved at once, and the bits of a mask
 PANEL = 64 if "+avx512f" in _FEATURES else 16
 
 _FLAGS = ("contract", "reassoc", "nsz")
-_I32, _I64, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
+_FLOAT = ir.FloatType()
 
 
 class _BFloat(ir.HalfType):
@@ -75,7 +77,8 @@ def _loader(vector: Vector) -> Any:
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
             address = _address(context, builder, array, *values[:2])
             address = builder.bitcast(address, vector.llvm.as_pointer())
-            lanes, zero = _lanes(builder, values[2], vector), vector.llvm(None)
+            lanes = _lanes(builder, values[2], vector)
+            zero = vector.llvm(None)
             name = f"llvm.masked.load.v{vector.lanes}f32.p0"
             return _call(builder, name, vector.llvm, address, _I32(4), lanes, zero)
 
@@ -88,8 +91,10 @@ def _zeros(vector: Vector) -> Any:
     return intrinsic(lambda _: (vector(), lambda *_: vector.llvm(None)))
 
 
-load, zeros = _loader(Vector(STRIP)), _zeros(Vector(STRIP))
-load_panel, zero_panel = _loader(Vector(PANEL)), _zeros(Vector(PANEL))
+load = _loader(Vector(STRIP))
+zeros = _zeros(Vector(STRIP))
+load_panel = _loader(Vector(PANEL))
+zero_panel = _zeros(Vector(PANEL))
 
 
 @intrinsic
@@ -151,7 +156,8 @@ def _comparison(relation: str) -> Any:
     return intrinsic(compare)
 
 
-positive, nonzero = _comparison(">"), _comparison("!=")
+positive = _comparison(">")
+nonzero = _comparison("!=")
 
 
 @intrinsic
@@ -192,7 +198,9 @@ def add_pairs(_: Any, sums: Any, scalar: Any, panel: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         if not HAS_BF16:
             return sums.llvm(float("nan"))
-        halves, floats, parts = ir.VectorType(_BFloat(), 32), ir.VectorType(_FLOAT, 16), []
+        halves = ir.VectorType(_BFloat(), 32)
+        floats = ir.VectorType(_FLOAT, 16)
+        parts = []
         left = builder.bitcast(_spread(builder, values[1], 16), halves)
         for first in range(0, PANEL, 16):
             part, right = (_take(builder, v, v, range(first, first + 16)) for v in values[::2])

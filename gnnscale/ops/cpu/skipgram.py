@@ -12,7 +12,9 @@ from gnnscale.ops.cpu.scopes import find
 from gnnscale.ops.cpu.simd import STRIP, load, store, total
 
 WIDTH = STRIP
-LENGTH, WINDOW, NEGATIVES = 20, 5, 3
+LENGTH = 20
+WINDOW = 5
+NEGATIVES = 3
 TRIES = 32  # after which a step is taken as drawn, so that no p or q can stall a walk
 
 
@@ -21,7 +23,8 @@ def _step(
     indptr: Offsets, indices: Ids, before: int, here: int, p: float, q: float, key: int
 ) -> int:
     """A neighbour, by rejection: weighted 1/p if it is `before`, 1 if next to that, else 1/q."""
-    degree, there = indptr[here + 1] - indptr[here], here
+    degree = indptr[here + 1] - indptr[here]
+    there = here
     for attempt in range(TRIES if degree else 0):
         there = indices[indptr[here] + below(key, 2 * attempt, degree)]
         if before == here or p == q == 1:
@@ -46,11 +49,13 @@ def train_walks(
     outputs: Matrix,
 ) -> None:
     """One walk from each root. Each node on it learns to tell those near it from random ones."""
-    walk, noise = np.empty(LENGTH, np.int64), np.empty(LENGTH * NEGATIVES, np.int64)
+    walk = np.empty(LENGTH, np.int64)
+    noise = np.empty(LENGTH * NEGATIVES, np.int64)
     for root in roots:
         if indptr[root] == indptr[root + 1]:
             continue
-        own_key, walk[0] = hash64(key, root), root
+        own_key = hash64(key, root)
+        walk[0] = root
         for i in range(len(noise)):  # the source of a random edge: a node, by its degree
             noise[i] = indices[(hash64(own_key, -1 - i) & (2**63 - 1)) % len(indices)]
             prefetch_row(outputs, noise[i])
@@ -61,7 +66,8 @@ def train_walks(
             prefetch_row(inputs, walk[i])
             prefetch_row(outputs, walk[i])
         for i in range(LENGTH):
-            first, last = max(i - WINDOW, 0), min(i + WINDOW + 1, LENGTH)
+            first = max(i - WINDOW, 0)
+            last = min(i + WINDOW + 1, LENGTH)
             vector = moved = load(inputs, walk[i] * WIDTH, -1)
             for j in range(first, last + NEGATIVES):
                 is_near = j < last

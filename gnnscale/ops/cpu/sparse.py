@@ -57,7 +57,8 @@ def multiply(rows: Matrix, count: int, panels: Stack, out: Matrix) -> None:
         for column in range(0, inner, STRIP):
             filled = _filled(rows, i, column, inner)
             while filled:
-                k, filled = column + trailing_zeros(filled), filled & (filled - 1)
+                k = column + trailing_zeros(filled)
+                filled = filled & (filled - 1)
                 factor = element(rows, i * rows.shape[1] + k)
                 for p in range(len(panels)):
                     _add_multiple(out, to + p * PANEL, factor, panels, (p * inner + k) * PANEL)
@@ -66,7 +67,8 @@ def multiply(rows: Matrix, count: int, panels: Stack, out: Matrix) -> None:
 @inlined
 def _transpose_bits(words: Offsets, at: int) -> None:
     """Mirror a square of 64 by 64 bits, by swapping ever smaller corners."""
-    size, low = 32, 0xFFFFFFFF
+    size = 32
+    low = 0xFFFFFFFF
     while size:
         for first in range(at, at + 64, 2 * size):
             for i in range(first, first + size):
@@ -91,16 +93,17 @@ def correlate(sparse: Matrix, full: Matrix, count: int, words: Offsets, sums: Ma
         for j in range(0, padded, 2 * PANEL):
             second = PANEL if j + PANEL < padded else 0  # a lone panel is summed twice over
             for column in range(columns):
-                filled, to = element(words, column), column * padded + j
+                filled = element(words, column)
+                to = column * padded + j
                 if not filled:
                     continue
-                left, right = load_panel(sums, to, -1), load_panel(sums, to + second, -1)
+                left = load_panel(sums, to, -1)
+                right = load_panel(sums, to + second, -1)
                 while filled:
-                    i, filled = first + trailing_zeros(filled), filled & (filled - 1)
-                    factor, at = (
-                        element(sparse, i * sparse.shape[1] + column),
-                        i * full.shape[1] + j,
-                    )
+                    i = first + trailing_zeros(filled)
+                    filled = filled & (filled - 1)
+                    factor = element(sparse, i * sparse.shape[1] + column)
+                    at = i * full.shape[1] + j
                     left += factor * load_panel(full, at, -1)
                     right += factor * load_panel(full, at + second, -1)
                 store(sums, to, left, -1)

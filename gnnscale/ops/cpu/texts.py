@@ -14,14 +14,18 @@ LOW = 0xFFFFFFFF
 @kernel
 def _fingerprints(starts: ReadIds, content: ReadBytes, out: Bits) -> None:
     for i in range(len(out)):
-        start, end = element(starts, i), element(starts, i + 1)
-        one, other = end - start, start - end
+        start = element(starts, i)
+        end = element(starts, i + 1)
+        one = end - start
+        other = start - end
         for at in range(start, end, 8):
             word = 0
             for byte in range(at, min(at + 8, end)):
                 word = word << 8 | element(content, byte)
-            one, other = hash64(one ^ word, 1), hash64(other, word)
-        out[i, 0], out[i, 1] = one, other & ~LOW
+            one = hash64(one ^ word, 1)
+            other = hash64(other, word)
+        out[i, 0] = one
+        out[i, 1] = other & ~LOW
 
 
 def fingerprints(starts: np.ndarray, content: np.ndarray) -> np.ndarray:
@@ -43,7 +47,8 @@ def _look_up(slots: Bits, prints: Bits, count: int, out: Ids) -> None:
             at = (at + 1) & last
         if count >= 0 and not slots[at, 1] & LOW:
             count += 1
-            slots[at, 0], slots[at, 1] = prints[i, 0], prints[i, 1] | count
+            slots[at, 0] = prints[i, 0]
+            slots[at, 1] = prints[i, 1] | count
         out[i] = (slots[at, 1] & LOW) - 1
 
 

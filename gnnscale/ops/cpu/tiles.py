@@ -14,17 +14,18 @@ from numba import prange
 from torch import Tensor
 
 from gnnscale.ops.arrays import Bits, Matrix, Stack
-from gnnscale.ops.backends import mode
 from gnnscale.ops.cpu import dense, sparse
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
 from gnnscale.ops.cpu.rows import LINE, finish_rows, first_lanes, gather, live_lanes
 from gnnscale.ops.cpu.simd import PANEL, STRIP, load, store
-from gnnscale.ops.forms import Finish, Mixing
+from gnnscale.ops.forms import Finish, Mixing, Transformed
+from gnnscale.ops.precision import Precision
 
 TILE = 21 * dense.HEIGHT  # and just under twice the 64 rows that a sparse product takes
 MOST_FLIPPED = 1024  # wider rows are themselves the sparse side, if either is
 
-_NO_MATRIX, _NO_STACK = torch.empty(0, 0), torch.empty(0, 0, 0)
+_NO_MATRIX = torch.empty(0, 0)
+_NO_STACK = torch.empty(0, 0, 0)
 _NO_BITS = torch.empty(0, 0, dtype=torch.int64)
 
 
@@ -35,8 +36,8 @@ class _Pass(NamedTuple):
     panels: Stack  # the weight, if the rows are multiplied
     out: Matrix  # if the rows are wanted
     out_mask: Bits
-    partner: Matrix  # if the rows are correlated with another matrix
-    partner_mask: Bits
+    operand: Matrix  # if the rows are correlated with another matrix
+    operand_mask: Bits
     bf16: bool
 
 
@@ -45,25 +46,27 @@ class _Scratch(NamedTuple):
 
     rows: Stack  # gathered
     paired: Stack  # those as bfloat16 pairs
-    spare: Stack  # the partner's rows, or the product
+    spare: Stack  # the operand's rows, or the product
     words: Bits
     sums: Stack
-    flipped: Stack  # more sums, transposed, from tiles where the partner is the sparse one
+    flipped: Stack  # more sums, transposed, from tiles where the operand is the sparse one
 
 
 @inlined
 def _correlate(
     work: _Pass, first: int, count: int, scratch: _Scratch, thread: int, density: float
 ) -> None:
-    rows, spare, width = scratch.rows[thread], scratch.spare[thread], work.partner.shape[1]
+    rows = scratch.rows[thread]
+    spare = scratch.spare[thread]
+    width = work.operand.shape[1]
     for i in range(count):
         for column in range(0, width, STRIP):
-            lanes = first_lanes(width - column) & live_lanes(work.partner_mask, first + i, column)
-            row = load(work.partner, (first + i) * width + column, lanes)
+            lanes = first_lanes(width - column) & live_lanes(work.operand_mask, first + i, column)
+            row = load(work.operand, (first + i) * width + column, lanes)
             store(spare, i * spare.shape[1] + column, row, -1)
-    partner_density = sparse.density(spare, count, width) if scratch.flipped.size else 1
-    if min(density, partner_density) < sparse.CORRELATE_BELOW:
-        if density <= partner_density:
+    operand_density = sparse.density(spare, count, width) if scratch.flipped.size else 1
+    if min(density, operand_density) < sparse.CORRELATE_BELOW:
+        if density <= operand_density:
             sparse.correlate(rows, spare, count, scratch.words[thread], scratch.sums[thread])
         else:
             sparse.correlate(spare, rows, count, scratch.words[thread], scratch.flipped[thread])
@@ -71,14 +74,16 @@ def _correlate(
     if work.bf16:
         dense.pair_rows(rows, count, scratch.paired[thread])
         dense.pair_rows(spare, count, spare)
-        rows, count = scratch.paired[thread], (count + 1) // 2
+        rows = scratch.paired[thread]
+        count = (count + 1) // 2
     sums = scratch.sums[thread * work.groups : (thread + 1) * work.groups]
     dense.correlate(rows, spare, count, width // work.groups, sums, work.bf16)
 
 
 @inlined
 def _multiply(work: _Pass, count: int, scratch: _Scratch, thread: int, density: float) -> None:
-    rows, spare = scratch.rows[thread], scratch.spare[thread]
+    rows = scratch.rows[thread]
+    spare = scratch.spare[thread]
     if density < sparse.MULTIPLY_BELOW:
         sparse.multiply(rows, count, work.panels, spare)
         return
@@ -91,13 +96,14 @@ def _multiply(work: _Pass, count: int, scratch: _Scratch, thread: int, density: 
 
 @helper
 def _thread(mixing: Mixing, finish: Finish, work: _Pass, scratch: _Scratch, thread: int) -> None:
-    rows, inner = scratch.rows[thread], scratch.sums.shape[1]
-    may_skip = work.groups == 1 and not work.bf16 and work.panels.size + work.partner.size > 0
+    rows = scratch.rows[thread]
+    inner = scratch.sums.shape[1]
+    may_skip = work.groups == 1 and not work.bf16 and work.panels.size + work.operand.size > 0
     for first in range(thread * TILE, mixing.rows, len(scratch.rows) * TILE):
         count = min(TILE, mixing.rows - first)
         gather(mixing, work.table, work.table_mask, first, count, rows)
         density = sparse.density(rows, count, inner) if may_skip else 1.0
-        if work.partner.size:
+        if work.operand.size:
             _correlate(work, first, count, scratch, thread, density)
         if work.panels.size:
             _multiply(work, count, scratch, thread, density)
@@ -116,40 +122,34 @@ def transform(
     mixing: Mixing,
     table: Tensor,
     finish: Finish | None,
+    precision: Precision,
     *,
     weight: Tensor | None = None,
     table_mask: Tensor | None = None,
-    partner: Tensor | None = None,
-    partner_mask: Tensor | None = None,
+    operand: Tensor | None = None,
+    operand_mask: Tensor | None = None,
     groups: int = 1,
     keep_mask: bool = False,
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """With `rows` as `mixing` applied to the masked table, return up to three things:
-
-    - `finish(rows @ weight)`, or `finish(rows)` with no weight, if `finish` is given;
-    - the mask of what `finish` let through, if `keep_mask`;
-    - `rows.T @ partner` for the masked partner, if there is one.
-
-    Products are taken for each of `groups` groups of columns; `weight` is (groups, in, out).
-    """
+) -> Transformed:
+    bf16 = precision == "bf16"
     threads = max(1, min(numba.get_num_threads(), -(-mixing.rows // TILE)))
     inner = mixing.width(table.shape[1])
     width = inner if weight is None else groups * weight.shape[2]
-    partner_width = 0 if partner is None else partner.shape[1]
+    operand_width = 0 if operand is None else operand.shape[1]
     out = _NO_MATRIX if finish is None else torch.empty(mixing.rows, width)
     mask = torch.empty(mixing.rows, -(-width // STRIP), dtype=torch.int64) if keep_mask else None
     work = _Pass(
         table,
         _NO_BITS if table_mask is None else table_mask,
         groups,
-        _NO_STACK if weight is None else _panels(weight),
+        _NO_STACK if weight is None else _panels(weight, bf16),
         out,
         _NO_BITS if mask is None else mask,
-        _NO_MATRIX if partner is None else partner,
-        _NO_BITS if partner_mask is None else partner_mask,
-        mode.bf16,
+        _NO_MATRIX if operand is None else operand,
+        _NO_BITS if operand_mask is None else operand_mask,
+        bf16,
     )
-    may_flip = partner is not None and groups == 1 and not mode.bf16 and inner <= MOST_FLIPPED
+    may_flip = operand is not None and groups == 1 and not bf16 and inner <= MOST_FLIPPED
     # Zeros where whole panels are read: their spare lanes are computed too, and stray denormals
     # are slow on some CPUs. The last panel of all ends in a spare row.
     rows = (torch.zeros if may_flip else torch.empty)(
@@ -157,28 +157,30 @@ def transform(
     )
     scratch = _Scratch(
         rows,
-        torch.empty_like(rows) if mode.bf16 else _NO_STACK,
+        torch.empty_like(rows) if bf16 else _NO_STACK,
         torch.zeros(
-            threads, TILE, _odd_lines(max(partner_width, 0 if weight is None else width) + STRIP)
+            threads, TILE, _odd_lines(max(operand_width, 0 if weight is None else width) + STRIP)
         ),
-        torch.empty(threads, max(inner, partner_width) + STRIP, dtype=torch.int64),
-        torch.zeros(threads * groups, inner // groups, _round_up(partner_width // groups, PANEL)),
-        torch.zeros(threads, partner_width, _round_up(inner, PANEL)) if may_flip else _NO_STACK,
+        torch.empty(threads, max(inner, operand_width) + STRIP, dtype=torch.int64),
+        torch.zeros(threads * groups, inner // groups, _round_up(operand_width // groups, PANEL)),
+        torch.zeros(threads, operand_width, _round_up(inner, PANEL)) if may_flip else _NO_STACK,
     )
     _tiles(mixing, finish or _NO_FINISH, work, scratch)
-    if partner is None:
-        return out, mask, None
-    sums = scratch.sums.unflatten(0, (threads, groups)).sum(0)[..., : partner_width // groups]
-    return out, mask, sums + scratch.flipped.sum(0)[:, :inner].T if may_flip else sums
+    if operand is None:
+        return Transformed(out, mask, _NO_STACK)
+    sums = scratch.sums.unflatten(0, (threads, groups)).sum(0)[..., : operand_width // groups]
+    if may_flip:
+        sums = sums + scratch.flipped.sum(0)[:, :inner].T
+    return Transformed(out, mask, sums)
 
 
 _NO_FINISH = Finish(torch.empty(0), False, 1, _NO_BITS.flatten(), torch.empty(0, dtype=torch.int32))
 
 
-def _panels(weight: Tensor) -> Tensor:
+def _panels(weight: Tensor, bf16: bool) -> Tensor:
     """The weight cut into panels of columns, each contiguous."""
     weight = weight.detach()
-    if mode.bf16:
+    if bf16:
         halves = F.pad(weight.bfloat16(), (0, 0, 0, weight.shape[1] % 2)).chunk(2, 1)
         weight = torch.stack(halves, 3).view(torch.float32).squeeze(3)
     if spare := -weight.shape[2] % PANEL:
@@ -208,7 +210,6 @@ def _column_sums(matrix: Matrix, mask: Bits, sums: Matrix) -> None:
 
 
 def column_sums(matrix: Tensor, mask: Tensor | None) -> Tensor:
-    """The sum of the masked matrix's rows."""
     sums = torch.zeros(numba.get_num_threads(), _round_up(matrix.shape[1], STRIP))
     _column_sums(matrix, _NO_BITS if mask is None else mask, sums)
     return sums.sum(0)[: matrix.shape[1]]

@@ -45,12 +45,15 @@ def _dots(
                 right[:, None] + columns, inside, 0.0
             )
         tl.store(to, tl.sum(sums, 1), live)
-        left, right, to = left + head_stride, right + WIDTH, to + count
+        left = left + head_stride
+        right = right + WIDTH
+        to = to + count
 
 
 class _Entries:
     def __init__(self, work: Attention) -> None:
-        self.work, self.edges = work, len(work.sources)
+        self.work = work
+        self.edges = len(work.sources)
         self.heads, self.width = work.source_vector.shape
         self.shared = work.table.shape[1] == self.width
         rows, real = edge_rows(work.indptr, self.edges)
@@ -97,7 +100,8 @@ class _Entries:
 
     def weighing(self, values: Tensor) -> Mixing:
         """The sum of each destination's entries, with one head's `values` as weights."""
-        work, values = self.work, values.contiguous()
+        work = self.work
+        values = values.contiguous()
         mixing = Mixing.summing(work.indptr, work.sources, self.own)
         return mixing._replace(weight=values[: self.edges], own_scale=values[self.edges :])
 
@@ -109,7 +113,8 @@ class _Entries:
         return mixing
 
     def dropout(self) -> Tensor | float:
-        work, certain = self.work, 2**CHANCE_BITS
+        work = self.work
+        certain = 2**CHANCE_BITS
         if work.keep == certain:
             return 1.0
         places = torch.cat([torch.arange(self.edges, device=work.own.device), work.indptr[1:]])
@@ -144,15 +149,15 @@ def attend(work: Attention) -> tuple[Tensor, Tensor]:
 def attend_backward(
     work: Attention, back: Transposed | None, signed: Tensor, grad: Tensor
 ) -> tuple[Tensor | None, Tensor, Tensor]:
-    entries, shares = _Entries(work), signed.abs()
-    dropout, head = entries.dropout(), entries.head
+    entries = _Entries(work)
+    shares = signed.abs()
+    dropout = entries.dropout()
+    head = entries.head
     to_share = entries.dots(entries.values, entries.ids, grad, entries.rows) * dropout
     mean = entries.row_sums(shares * to_share)[:, entries.rows]
     to_score = signed.maximum(-entries.slope * signed) * (to_share - mean)
-    to_vectors, to_queries = (
-        grad.new_zeros(2, entries.heads, entries.width),
-        torch.empty_like(work.queries),
-    )
+    to_vectors = grad.new_zeros(2, entries.heads, entries.width)
+    to_queries = torch.empty_like(work.queries)
     to_own_score = entries.row_sums(to_score)
     own_rows = work.table.index_select(0, entries.own)
     for h in range(entries.heads):
@@ -160,7 +165,8 @@ def attend_backward(
         if entries.asks:
             head(to_queries, h).copy_(pull)
         else:
-            to_vectors[0, h], to_vectors[1, h] = pull.sum(0), to_own_score[h] @ head(own_rows, h)
+            to_vectors[0, h] = pull.sum(0)
+            to_vectors[1, h] = to_own_score[h] @ head(own_rows, h)
     if back is None:
         return None, to_vectors, to_queries
     to_table = torch.zeros_like(work.table)

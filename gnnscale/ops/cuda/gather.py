@@ -72,12 +72,15 @@ def _segments(
     SEGMENT.
     """
     segment = tl.program_id(0).to(tl.int64)
-    first, columns = segment * SEGMENT, tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    low, high = segment * 0, segment * 0 + rows
+    first = segment * SEGMENT
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    low = segment * 0
+    high = segment * 0 + rows
     while high - low > 1:
         middle = (low + high) // 2
         before = tl.load(indptr + middle) <= first
-        low, high = tl.where(before, middle, low), tl.where(before, high, middle)
+        low = tl.where(before, middle, low)
+        high = tl.where(before, high, middle)
     at = tl.maximum(first, tl.load(indptr + low) + SEGMENT)
     end = tl.minimum(first + SEGMENT, tl.load(indptr + low + 1))
     sums = tl.full((ROWS, COLUMNS), float("-inf") if MAX else 0.0, tl.float32)
@@ -130,10 +133,12 @@ def _gather(
     MAX: tl.constexpr,
 ):
     v = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    live, columns = v < rows, tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    live = v < rows
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     sums = tl.full((ROWS, COLUMNS), float("-inf") if MAX else 0.0, tl.float32)
     if sources is not None:
-        e, end = tl.load(indptr + v, live, 0), tl.load(indptr + v + 1, live, 0)
+        e = tl.load(indptr + v, live, 0)
+        end = tl.load(indptr + v + 1, live, 0)
         own_end = tl.minimum(end, e + SEGMENT)
         left = tl.max(own_end - e, 0)
         while left > 0:
@@ -164,10 +169,8 @@ def _gather(
             left -= 1
         if row_scale is not None:
             sums *= tl.load(row_scale + v, live, 0.0)[:, None]
-    to, inside = (
-        v[:, None] * out_stride + columns[None, :],
-        live[:, None] & (columns < width)[None, :],
-    )
+    to = v[:, None] * out_stride + columns[None, :]
+    inside = live[:, None] & (columns < width)[None, :]
     if own_table is not None:
         u = v if own is None else tl.load(own + v, live, -1)
         terms = _rows(own_table, mask, stride, u, live & (u >= 0), columns, width, False)

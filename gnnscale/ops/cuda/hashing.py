@@ -44,7 +44,8 @@ def below(keys: Tensor, counters: Tensor, bounds: Tensor | int) -> Tensor:
 @triton.jit
 def _hashes32(key, ids, out, count, BLOCK: tl.constexpr):
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    word, node = tl.load(key), tl.load(ids + at, at < count, 0)
+    word = tl.load(key)
+    node = tl.load(ids + at, at < count, 0)
     z = (node.to(tl.uint32) ^ word.to(tl.uint32)) * 0x9E3779B1 + (word >> 32).to(tl.uint32)
     z = (z ^ (z >> 16)) * 0x85EBCA6B
     z = (z ^ (z >> 13)) * 0xC2B2AE35

@@ -33,13 +33,12 @@ def _finish(
     BITS: tl.constexpr,
     ROWS: tl.constexpr,
 ):
-    v, strip = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.program_id(1)
+    v = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    strip = tl.program_id(1)
     lanes = tl.arange(0, 64)
     columns = strip * 64 + lanes
-    at, passed = (
-        v[:, None] * width + columns[None, :],
-        (v < rows)[:, None] & (columns < width)[None, :],
-    )
+    at = v[:, None] * width + columns[None, :]
+    passed = (v < rows)[:, None] & (columns < width)[None, :]
     inside = passed
     values = tl.load(made + at, inside, 0.0).to(tl.float32)
     if bias is not None:
@@ -91,18 +90,19 @@ def transform(
     *,
     weight: Tensor | None = None,
     table_mask: Tensor | None = None,
-    partner: Tensor | None = None,
-    partner_mask: Tensor | None = None,
+    operand: Tensor | None = None,
+    operand_mask: Tensor | None = None,
     groups: int = 1,
     keep_mask: bool = False,
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
     """As the CPU's `transform`."""
-    multiplies = weight is not None or partner is not None
+    multiplies = weight is not None or operand is not None
     dtype = torch.bfloat16 if mode.bf16 and multiplies else torch.float32
-    rows, sums = gather(mixing, table, table_mask, dtype), None
-    if partner is not None:
-        partner = gather(Mixing.identity(partner), partner, partner_mask, dtype)
-        sums = (_grouped(rows, groups).mT @ _grouped(partner, groups)).float()
+    rows = gather(mixing, table, table_mask, dtype)
+    sums = None
+    if operand is not None:
+        operand = gather(Mixing.identity(operand), operand, operand_mask, dtype)
+        sums = (_grouped(rows, groups).mT @ _grouped(operand, groups)).float()
     if finish is None:
         return None, None, sums
     if weight is not None:
@@ -116,14 +116,13 @@ def _grouped(matrix: Tensor, groups: int) -> Tensor:
 
 @triton.jit
 def _column_sums(matrix, mask, out, rows, width, ROWS: tl.constexpr, TILES: tl.constexpr):
-    part, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * 64 + tl.arange(0, 64)
+    part = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * 64 + tl.arange(0, 64)
     sums = tl.zeros((ROWS, 64), tl.float32)
     for tile in tl.static_range(TILES):
         v = (part * TILES + tile) * ROWS + tl.arange(0, ROWS)
-        at, inside = (
-            v[:, None] * width + columns[None, :],
-            (v < rows)[:, None] & (columns < width)[None, :],
-        )
+        at = v[:, None] * width + columns[None, :]
+        inside = (v < rows)[:, None] & (columns < width)[None, :]
         sums += tl.where(tl.load(mask + at, inside, 0) != 0, tl.load(matrix + at, inside, 0.0), 0.0)
     tl.store(out + part * width + columns, tl.sum(sums, 0), columns < width)
 

@@ -18,7 +18,8 @@ def _winners(
     e = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     columns = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
     live = e < tl.load(edges)
-    inside, u = live[:, None] & (columns < width), tl.load(sources + e, live, 0)[:, None]
+    inside = live[:, None] & (columns < width)
+    u = tl.load(sources + e, live, 0)[:, None]
     at = tl.load(rows + e, live, 0)[:, None] * width + columns
     wins = tl.load(table + u.to(tl.int64) * width + columns, inside, 0.0) == tl.load(
         best + at, inside, 0.0
@@ -29,7 +30,8 @@ def _winners(
 def maximum(indptr: Tensor, sources: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
     best = gather(Mixing.summing(indptr, sources), table, maximum=True)
     best.masked_fill_((indptr.diff() == 0).unsqueeze(1), 0)
-    winners, width = torch.zeros_like(best, dtype=torch.int32), table.shape[1]
+    winners = torch.zeros_like(best, dtype=torch.int32)
+    width = table.shape[1]
     rows, _ = edge_rows(indptr, len(sources))
     launch(
         _winners,

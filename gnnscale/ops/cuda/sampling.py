@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gnnscale.graph import Graph
+from gnnscale.core.graph import Graph
 from gnnscale.ops.backends import mode
 from gnnscale.ops.cuda.gather import gather
 from gnnscale.ops.cuda.hashing import below, hash64, hashes, hashes32
@@ -29,7 +29,8 @@ def _floyd(
 ):
     """Overwrite the offsets of each row that has more edges than the fanout with distinct draws."""
     i = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    degree, slots = tl.load(degrees + i, i < rows, 0), tl.arange(0, SLOTS)[None, :]
+    degree = tl.load(degrees + i, i < rows, 0)
+    slots = tl.arange(0, SLOTS)[None, :]
     row_key = hash64(tl.load(key), tl.load(nodes + i, i < rows, 0))
     picks = tl.full((ROWS, SLOTS), -1, tl.int32)
     j = tl.program_id(0) * 0
@@ -59,7 +60,8 @@ def sample_edges(
     indptr = offsets(counts)
     edges = int(indptr[-1]) if mode.padding is None else min(len(nodes) * fanout, graph.edges)
     rows, real = edge_rows(indptr, edges)
-    within, weight = torch.arange(edges, device=nodes.device) - indptr[rows], None
+    within = torch.arange(edges, device=nodes.device) - indptr[rows]
+    weight = None
     if key is not None:
         slots = triton.next_power_of_2(max(fanout, 1))
         shape = {"FANOUT": fanout, "ROWS": max(1, 512 // slots), "SLOTS": slots}
@@ -102,7 +104,8 @@ def edges_between(graph: Graph, nodes: Tensor, sources: Tensor, positions: bool)
 def induce_scopes(graph: Graph, starts: Tensor, members: Tensor) -> Edges:
     scopes = edge_rows(starts, len(members))[0] << 32
     edges, rows = _every_edge(graph, members)
-    pairs, wanted = scopes | members, scopes[rows] | edges.sources
+    pairs = scopes | members
+    wanted = scopes[rows] | edges.sources
     places = torch.searchsorted(pairs, wanted, out_int32=True).clamp(max=len(pairs) - 1)
     return _kept(edges._replace(sources=places), pairs[places] == wanted)
 

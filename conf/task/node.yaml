@@ -1,0 +1,2 @@
+name: node
+_target_: gnnscale.tasks.NodeTask

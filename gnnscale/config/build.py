@@ -1,0 +1,193 @@
+"""From a config to the objects that it names. Training, `predict` and tests all come this way."""
+
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from gnnscale.config.components import Component
+from gnnscale.config.plan import Plan
+from gnnscale.config.settings import Choice, Config, Train
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.schema import Schema
+from gnnscale.engine.infer import Inference
+from gnnscale.engine.loop import Limits, Loop, Step
+from gnnscale.engine.optimizer import Adam, Group, Schedule
+from gnnscale.engine.placement import Placement
+from gnnscale.engine.ranks import Ranks
+from gnnscale.engine.replay import Replay, can_replay, should_replay
+from gnnscale.engine.schedules import SCHEDULES
+from gnnscale.engine.step import Learner
+from gnnscale.nn import Network
+from gnnscale.runtime.console import say
+from gnnscale.runtime.memory import Memory
+from gnnscale.sampling import Neighbor, Sampler, Unlabelled
+from gnnscale.store import prepared
+from gnnscale.store.source import Source
+from gnnscale.tasks import Task
+
+Settled = dict[str, dict[str, Any]]  # for each group, what its `auto` keys came to
+
+
+def build(
+    config: Config,
+    ranks: Ranks | None = None,
+    memory: Memory | None = None,
+    trained_on: Schema | None = None,
+    settled: Settled | None = None,
+) -> "Parts":
+    """`trained_on` is a run's schema, for prediction; `settled` is its own, for a resume."""
+    return Parts(Plan.of(config), ranks or Ranks(), memory or Memory(), trained_on, settled or {})
+
+
+class Parts:
+    """Each part is made when it is first asked for, so a command pays only for those it uses."""
+
+    def __init__(
+        self, plan: Plan, ranks: Ranks, memory: Memory, trained_on: Schema | None, settled: Settled
+    ) -> None:
+        self.plan = plan
+        self.config = plan.config
+        self.ranks = ranks
+        self.memory = memory
+        self.trained_on = trained_on
+        self.settled = settled
+
+    @cached_property
+    def source(self) -> Source:
+        return self.plan.source(trained_on=self.trained_on)
+
+    @cached_property
+    def stored(self) -> Dataset:
+        """The prepared graph, as it was read."""
+        return prepared.load(self.source)
+
+    @cached_property
+    def task(self) -> Task:
+        return self.plan.task(self.trained_on or self.stored.schema)
+
+    @cached_property
+    def data(self) -> Dataset:
+        """With the task's examples, and then what is made from the graph that they leave."""
+        return self.plan.augmentation(self.task.dataset(self.stored), self.memory)
+
+    @cached_property
+    def training_data(self) -> Dataset:
+        return self.data if self.trained_on else self.plan.augmentation.training_part(self.data)
+
+    @cached_property
+    def network(self) -> Network:
+        return self.new_network()
+
+    def new_network(self) -> Network:
+        data = self.data
+        outputs = len((self.trained_on or data.schema).classes)
+        model = self._settle(self.plan.model, data)
+        torch.manual_seed(self.config.seed)
+        network = model(data.features.shape[1], outputs, data.graph.types, self.task.head)
+        return network.to(self.ranks.device)
+
+    @cached_property
+    def _views(self) -> list[Dataset]:
+        """The data as the network reads it, and then the training part if that differs."""
+        distinct = dict.fromkeys((self.data, self.training_data))
+        return [self.network.view(data, self.memory) for data in distinct]
+
+    @cached_property
+    def placement(self) -> Placement:
+        hardware = self.config.hardware
+        placement = Placement(self.ranks.device, memory=self.memory, precision=hardware.precision)
+        return placement.housing(self._views, hardware.placement)
+
+    @cached_property
+    def held(self) -> list[Dataset]:
+        """The views, at their home."""
+        return [self.placement.hold(view) for view in self._views]
+
+    @cached_property
+    def unlabelled(self) -> Unlabelled:
+        return Unlabelled.of(self.held[-1], self.memory)
+
+    def choose_sampler(self, choice: Choice) -> None:
+        """Settle `sampler=auto`."""
+        self.config = replace(self.config, sampler=choice)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return self.new_sampler(self.config.sampler)
+
+    def new_sampler(self, choice: Choice) -> Sampler:
+        data = self.unlabelled
+        depth = self.network.encoder.depth
+        sampler = self._settle(self.plan.sampler(choice), data)(data, depth)
+        if not self.network.uses_edges:  # such a network takes only a batch size from it
+            sampler = Neighbor(data, depth, sampler.examples_per_step, fanouts=-1)
+        sampler.prepare()
+        return sampler
+
+    @cached_property
+    def inference(self) -> Inference:
+        data = self.held[0]
+        sampler = self.plan.sampler(self.config.sampler)
+        scopes = None
+        if sampler.kind.has_scopes and self.network.uses_edges:
+            whole = Unlabelled.of(data, self.memory)
+            scopes = self._settle(sampler, whole)(whole, self.network.encoder.depth).scopes
+        return Inference(self.network, data, self.placement, scopes)
+
+    @cached_property
+    def train(self) -> Train:
+        train = Component.checked("train", Train, asdict(self.config.train))
+        return self._settle(train, self.data)()
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        return -(-self.sampler.steps // self.ranks.count)
+
+    @cached_property
+    def most_steps(self) -> int:
+        steps = self.train.epochs * self.steps_per_epoch
+        return min(steps, self.train.max_steps or steps)
+
+    @cached_property
+    def learner(self) -> Learner:
+        return self.new_learner(self.network, self.sampler)
+
+    def new_learner(self, network: Network, sampler: Sampler) -> Learner:
+        train = self.train
+        group = Group(dict(network.named_parameters()), train.lr, train.weight_decay)
+        optimizer = Adam([group], self._schedule(), train.clip)
+        data = self.held[-1]
+        return Learner(network, data, sampler, self.task, optimizer, self.placement, self.ranks)
+
+    def _schedule(self) -> Schedule | None:
+        if self.train.schedule is None:
+            return None
+        factor = SCHEDULES[self.train.schedule]
+        return lambda steps: factor(steps / self.most_steps)
+
+    @cached_property
+    def step(self) -> Step:
+        learner = self.learner
+        wish = self.config.hardware.replay
+        if wish and (should_replay(learner) if wish == "auto" else can_replay(learner)):
+            return Replay(learner)
+        if wish is True:
+            say(
+                "Not replayed: that needs sampler=neighbor or full on a plain graph, a built-in "
+                "layer, the graph on the GPU and one process"
+            )
+        return learner.step
+
+    @cached_property
+    def loop(self) -> Loop:
+        limits = Limits(self.train.epochs, self.train.max_steps, self.train.patience)
+        return Loop(self.learner, self.step, self.inference, self.config.seed, limits)
+
+    def _settle(self, component: Component, data: Any) -> Component:
+        """Every `auto` is settled here, once, and noted for the run to save."""
+        known = self.settled.setdefault(component.group, {})
+        settled = component.settled(data, known)
+        known |= {key: new for key, new in settled.options.items() if new != component.options[key]}
+        return settled

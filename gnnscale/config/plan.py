@@ -1,0 +1,91 @@
+"""A config's classes, found and checked against each other before any graph is read."""
+
+from dataclasses import dataclass, fields, replace
+
+from gnnscale.config.components import Component, find, find_subclass, is_subclass
+from gnnscale.config.settings import Choice, Config
+from gnnscale.core.options import Options
+from gnnscale.core.traits import ModelTraits
+from gnnscale.errors import UserError
+from gnnscale.nn import Network
+from gnnscale.sampling import Sampler
+from gnnscale.store.source import STRUCTURAL, Source
+from gnnscale.tasks import Task
+from gnnscale.transforms.augmentation import Augmentation
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config  # with its paths made absolute
+    source: Component
+    augmentation: Augmentation
+    task: Component
+    model: Component
+    traits: ModelTraits
+
+    @classmethod
+    def of(cls, config: Config) -> "Plan":
+        dataset, source, augmentation = _dataset(config.dataset)
+        task = Component.checked(
+            "task", _class_of("task", config.task, Task), config.task.options, 1
+        )
+        model = _model(config.model)
+        traits = model.kind.traits(model.with_defaults)
+        plan = cls(replace(config, dataset=dataset), source, augmentation, task, model, traits)
+        for choice in plan.candidates.values() or [config.sampler]:
+            plan.sampler(choice)
+        return plan
+
+    @property
+    def candidates(self) -> dict[str, Choice]:
+        """What `sampler=auto` chooses among; nothing for any other sampler."""
+        sampler = self.config.sampler
+        listed = sampler.options.get("candidates", {}) if sampler.target is None else {}
+        return {name: Choice.parse("sampler", node) for name, node in listed.items()}
+
+    def sampler(self, choice: Choice) -> Component:
+        kind = _class_of("sampler", choice, Sampler)
+        sampler = Component.checked("sampler", kind, choice.options, supplied=2)
+        if self.traits.uses_edges:  # or the model takes only a batch size from it
+            sampler.kind.check(sampler.with_defaults, self.traits)
+        return sampler
+
+
+def _class_of(group: str, choice: Choice, base: type) -> type:
+    return find_subclass(f"{group}._target_", choice.target, base)
+
+
+def _model(choice: Choice) -> Component:
+    kind = _class_of("model", choice, Network)
+    assert issubclass(kind, Network)
+
+    def layer(options: Options) -> tuple[type | None, int]:
+        return kind.layer_of(options), 3
+
+    return Component.checked("model", kind, choice.options, supplied=4, delegate=layer)
+
+
+def _dataset(choice: Choice) -> tuple[Choice, Component, Augmentation]:
+    """The choice with its paths located, and the two classes that share its keys."""
+    shared = {field.name for field in fields(Augmentation)}
+    options = {key: value for key, value in choice.options.items() if key not in shared}
+    augmenting = {key: value for key, value in choice.options.items() if key in shared}
+    augmentation = Component.checked("dataset", Augmentation, augmenting)()
+
+    target = find("dataset._target_", choice.target)
+    if not is_subclass(target, Source):
+        from gnnscale.datasets.pyg import PyG  # PyG is slow to load
+
+        options = dict(PyG.options_for(str(choice.target), target, choice.name, options))
+        target = PyG
+    if "features" in {field.name for field in fields(target)}:
+        options["features"] = augmentation.features
+    elif augmentation.features not in ("auto", *STRUCTURAL):
+        raise UserError(
+            f"dataset.features={augmentation.features} is for tables. This dataset takes auto, "
+            f"{', '.join(STRUCTURAL)}."
+        )
+    source = Component.checked("dataset", target, options)
+    source = replace(source, options=target.locate(source.options))
+    located = {key: source.options.get(key, value) for key, value in choice.options.items()}
+    return replace(choice, options=located), source, augmentation

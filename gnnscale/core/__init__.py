@@ -1,0 +1,1 @@
+"""What every other package is written in: graphs, blocks, examples and typed options."""

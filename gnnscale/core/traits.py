@@ -1,0 +1,9 @@
+"""What a model declares of itself, so that a sampler can refuse it without knowing its name."""
+
+from typing import NamedTuple
+
+
+class ModelTraits(NamedTuple):
+    depth: int
+    uses_edges: bool
+    is_linear: bool  # whether each layer reads its neighbours through one linear aggregate

@@ -1,1 +1,0 @@
-"""Datasets: sources that read a graph, and the store that it is prepared into."""

@@ -1,0 +1,86 @@
+"""A graph that Python code makes with PyG."""
+
+import inspect
+import zlib
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch_geometric.data import Data, Dataset, HeteroData
+
+from gnnscale.core.options import Name, Options
+from gnnscale.errors import UserError
+from gnnscale.readers.pyg import arrays_of, read_object
+from gnnscale.store.source import LabelWish, RawGraph, Source
+
+
+@dataclass
+class PyG(Source):
+    """A PyG dataset of one graph, a `Data` object, or a function of no arguments that returns
+    either.
+    """
+
+    target: str
+    arguments: dict[str, Any]
+    made: Any = field(repr=False)
+    directed: bool = False
+    task: LabelWish = "auto"
+    label: Name | None = None  # the labelled node type, if several have `y`
+
+    @classmethod
+    def options_for(cls, target: str, made: Any, name: str, options: Options) -> Options:
+        """Keys that are not this class's own go to the dataset's, if it takes them."""
+        own = {each.name for each in fields(cls)} - {"target", "arguments", "made"}
+        arguments = {
+            key: value
+            for key, value in options.items()
+            if key not in own and value not in (None, [])
+        }
+        if isinstance(made, type) and issubclass(made, Dataset):
+            if "name" in inspect.signature(made).parameters:
+                arguments["name"] = name
+        elif arguments:
+            raise UserError(
+                f"dataset._target_={target} is not a PyG dataset class, so it takes no keys. "
+                f"Remove dataset.{next(iter(arguments))}."
+            )
+        kept = {key: value for key, value in options.items() if key in own}
+        return {"target": target, "arguments": arguments, "made": made, **kept}
+
+    @cached_property
+    def graph(self) -> Any:
+        try:
+            made = (
+                self.made
+                if isinstance(self.made, Data | HeteroData | Dataset)
+                else self.made(**self.arguments)
+            )
+            graphs = [made] if isinstance(made, Data | HeteroData) else made
+            count = len(graphs)
+            first = graphs[0]
+        except Exception as error:
+            raise UserError(
+                f"dataset._target_={self.target} gave no graph: {error}. Give its arguments as "
+                "+dataset.NAME=VALUE."
+            ) from error
+        if count != 1:
+            raise UserError(
+                f"dataset._target_={self.target} holds {count:,} graphs, but gnnscale trains on "
+                "the nodes of one."
+            )
+        return first
+
+    def stamp(self) -> object:
+        """Code can return anything, so only the content tells whether it has changed."""
+        stores = getattr(self.graph, "stores", [])
+        return [
+            (part._key, name, array.shape, zlib.crc32(np.ascontiguousarray(array).data))
+            for part in stores
+            for name, array in arrays_of(part).items()
+        ]
+
+    def read(self) -> RawGraph:
+        return read_object(
+            self.target, self.graph, self.task, self.directed, self.label, self.trained_on
+        )

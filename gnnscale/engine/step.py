@@ -1,0 +1,90 @@
+"""One training step."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from gnnscale import ops
+from gnnscale.core.batch import Batch
+from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.engine.history import History
+from gnnscale.engine.infer import Inference
+from gnnscale.engine.optimizer import Adam
+from gnnscale.engine.placement import Placement
+from gnnscale.engine.ranks import Ranks
+from gnnscale.nn import Network
+from gnnscale.sampling import Sampler
+from gnnscale.tasks import Task
+
+
+@dataclass
+class Learner:
+    network: Network
+    data: Dataset  # what training sees, as the network views it
+    sampler: Sampler
+    task: Task
+    optimizer: Adam
+    placement: Placement = field(default_factory=Placement)
+    ranks: Ranks = field(default_factory=Ranks)
+    history: History | None = None
+
+    def start_epoch(self) -> None:
+        if self.sampler.uses_history:
+            if self.history is None:
+                self.history = History(Inference(self.network, self.data, self.placement))
+            self.history.refresh(self.sampler.data.train)
+        self.network.train()
+
+    def step(self, items: Tensor, key: ops.Key) -> Tensor | None:
+        """Train on one batch and return its loss, or None if it holds no training example."""
+        loss, weight = self.backward(items, key)
+        if self.ranks.count > 1:
+            own = torch.zeros((), device=self.placement.device) if loss is None else loss
+            parameters = list(self.optimizer.parameters.values())
+            loss = self.ranks.average_gradients(parameters, own, weight)
+        if loss is not None:
+            self.optimizer.step()
+        return loss
+
+    def backward(self, items: Tensor, key: ops.Key) -> tuple[Tensor | None, int]:
+        """Leave a batch's gradients on the weights. Return its loss and its weight among ranks."""
+        if not len(items):
+            return None, 0
+        batch, targets = self.draw(items, key)
+        if not len(targets):
+            return None, 0
+        device = self.placement.device
+        features = self.data.features
+        batch = _staged(batch, features, device)
+        targets = ops.moved(targets, device, pinned=True)
+        with ops.products_in(self.placement.precision):
+            h = self.network(batch, features, key.fold(1).to(device), self.history)
+            loss = self.task.loss(self.network.head(h, targets.nodes), targets, batch.loss_weight)
+        loss.backward()
+        return loss.detach(), len(targets) if batch.loss_weight is None else 1
+
+    def draw(self, items: Tensor, key: ops.Key) -> tuple[Batch, Examples]:
+        """A batch and its targets. Either the task chooses the seeds, or the sampler does."""
+        examples = self.data.train
+        if self.sampler.takes_seeds:
+            seeds, targets = self.task.select(examples, items, key.fold(2))
+            batch = self.sampler.batch(seeds, key.fold(0))
+            if batch.seeds is seeds:
+                return batch, targets
+        else:
+            batch = self.sampler.batch(items, key.fold(0))
+        return batch, self.task.among(examples, batch.seeds, key.fold(2))
+
+
+def _staged(batch: Batch, features: Tensor, device: torch.device) -> Batch:
+    """The batch on the device, with the feature rows that it reads if those are not at hand."""
+    if ops.is_at_hand(features, device):
+        return batch
+    first = batch.blocks[0]
+    if first.ids is None:
+        first, _ = ops.trim_table(first, features)
+    rows = ops.arange(len(features), first.own) if first.ids is None else first.ids
+    inputs = ops.fetch_rows(features, rows, device)
+    blocks = [ops.moved(block, device, pinned=True) for block in (first, *batch.blocks[1:])]
+    return replace(ops.moved(batch, device, pinned=True), blocks=blocks, inputs=inputs)

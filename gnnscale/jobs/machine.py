@@ -1,0 +1,16 @@
+"""Make this process ready to compute, as `hardware` says."""
+
+import torch
+
+from gnnscale.config.settings import Hardware
+from gnnscale.engine.hardware import open_cpu, open_gpu
+from gnnscale.ops.startup import set_threads
+from gnnscale.runtime.resident import tune_allocator
+
+
+def open_device(hardware: Hardware, local_rank: int = 0, local_ranks: int = 1) -> torch.device:
+    tune_allocator()
+    set_threads(hardware.threads, local_ranks)
+    if hardware.name == "cuda":
+        return open_gpu(local_rank, hardware.precision, hardware.budget)
+    return open_cpu(hardware.precision)

@@ -1,0 +1,103 @@
+"""Apply a trained run to a graph, and write what it says."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+
+from gnnscale.config.build import Parts, build
+from gnnscale.config.settings import Config
+from gnnscale.core.dataset import Examples
+from gnnscale.core.schema import Schema
+from gnnscale.engine.ranks import Ranks
+from gnnscale.errors import UserError
+from gnnscale.jobs.machine import open_device
+from gnnscale.jobs.summary import describe
+from gnnscale.jobs.transfer import check_transfer, listed_rows
+from gnnscale.runs import checkpoint
+from gnnscale.runs.folder import RunFolder
+from gnnscale.runs.outputs import check_output
+from gnnscale.runs.predictions import write_tables
+from gnnscale.runs.upgrade import upgraded_weights
+from gnnscale.runtime.memory import Memory
+from gnnscale.store.ids import read_ids
+from gnnscale.tasks.objectives import objective_of
+
+Columns = dict[str, Any]
+
+
+def predict(
+    config: Config,
+    folder: RunFolder,
+    trained: Schema,
+    output: Path,
+    listing: str | None,
+    embeddings: bool,
+) -> int:
+    """Returns the number of rows written."""
+    hardware = config.hardware
+    memory = Memory(hardware.budget if hardware.name == "cpu" else None)
+    parts = build(config, Ranks(device=open_device(hardware)), memory, trained_on=trained)
+    listed = [Path(listing)] if listing and os.path.isfile(listing) else []  # noqa: PTH113
+    check_output(output, [folder], [*parts.source.files(), *listed])
+    weights = checkpoint.load(folder.best)
+    describe(config.dataset.name, parts.stored)
+    check_transfer(parts.stored, parts.plan.augmentation.structural_kind(parts.stored), trained)
+    network = parts.network
+    with checkpoint.fitting(folder.best, folder.config):
+        network.load_state_dict(upgraded_weights(weights, network.state_dict()))
+
+    ids = read_ids(parts.stored)
+    rows = np.arange(len(ids), dtype=np.int32) if listing is None else listed_rows(ids, listing)
+    nodes = torch.from_numpy(rows + parts.stored.schema.labelled_nodes.start)
+    nodes = nodes.to(parts.placement.home)
+    chunks = _embeddings(parts, nodes) if embeddings else _predictions(parts, nodes, trained)
+    write_tables(output, _with_ids(ids.cast(pa.large_string()).combine_chunks(), rows, chunks))
+    return len(rows)
+
+
+def _with_ids(ids: pa.Array, rows: np.ndarray, chunks: Iterator[Columns]) -> Iterator[pa.Table]:
+    done = 0
+    for columns in chunks:
+        table = pa.table(columns)
+        yield table.add_column(0, "id", ids.take(rows[done : done + len(table)]))
+        done += len(table)
+
+
+def _embeddings(parts: Parts, nodes: Tensor) -> Iterator[Columns]:
+    for rows in parts.inference.encode(nodes, parts.network.embedding_depth):
+        columns = rows.T.contiguous().numpy(force=True)
+        yield {f"embedding_{number}": column for number, column in enumerate(columns)}
+
+
+def _predictions(parts: Parts, nodes: Tensor, trained: Schema) -> Iterator[Columns]:
+    for outputs in parts.inference(parts.task, Examples(nodes)):
+        yield _prediction_columns(outputs.cpu(), trained)
+
+
+def _prediction_columns(outputs: Tensor, trained: Schema) -> Columns:
+    values = objective_of(trained).values(outputs)
+    if not values.isfinite().all():
+        raise UserError(
+            "The model's outputs are not finite. The graph's features are far outside those it "
+            "was trained on; check their units."
+        )
+    if trained.label_kind == "regression":
+        return {"prediction": values[:, 0].numpy()}
+    names = pa.array(trained.classes)
+    if trained.label_kind == "multilabel":
+        said = (outputs > 0).numpy()
+        offsets = np.r_[0, said.sum(1).cumsum()]
+        label = pc.binary_join(
+            pa.ListArray.from_arrays(offsets, names.take(said.nonzero()[1])), ";"
+        )
+    else:
+        label = names.take(outputs.argmax(1).numpy())
+    by_class = zip(trained.classes, values.T.contiguous().numpy(), strict=True)
+    return {"prediction": label, **{f"probability_{name}": column for name, column in by_class}}

@@ -1,0 +1,113 @@
+"""What the user is told about a graph."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnscale import ops
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.graph import Graph
+from gnnscale.runtime.console import say
+
+SHOWN_CLASSES = 12
+HOMOPHILY_NODES = 200_000  # it is measured on the edges of at most this many, evenly spaced
+
+
+def describe(name: str, data: Dataset) -> None:
+    graph = data.graph
+    schema = data.schema
+    say(
+        f"{name}: {graph.nodes:,} nodes, {graph.edges:,} directed edges (mean degree "
+        f"{graph.edges / graph.nodes:.1f}), {schema.features:,} features",
+        "bold",
+    )
+    for note in schema.notes:
+        say(f"  {note}")
+    if types := graph.types:
+        for kind, size, width in zip(types.names, np.diff(types.starts), types.widths, strict=True):
+            labelled = ", labelled" if kind == types.names[types.labelled] else ""
+            say(f"  {kind}: {size:,} nodes, {width:,} features{labelled}")
+        say(f"  relations: {', '.join(map(types.title, types.relations))}")
+    if schema.classes:
+        names = ", ".join(schema.classes[:SHOWN_CLASSES])
+        if len(schema.classes) > SHOWN_CLASSES:
+            names += ", ..."
+        kinds = {
+            "classes": f"{len(schema.classes):,} classes ({names})",
+            "multilabel": f"any of {len(schema.classes):,} labels ({names})",
+        }
+        train, val, test = map(len, (data.train, data.val, data.test))
+        unused = len(schema.labelled_nodes) - train - val - test
+        say(f"  to predict: {kinds.get(schema.label_kind, 'a number')}")
+        say(
+            f"  split: {train:,} train, {val:,} val, {test:,} test, {unused:,} unlabelled or unused"
+        )
+
+
+def describe_structure(data: Dataset) -> None:
+    graph = data.graph
+    low, median, high, top = np.percentile(graph.degree.numpy(), [0, 50, 99, 100], method="lower")
+    say(
+        f"in-degree: least {low:,.0f}, median {median:,.0f}, 99th percentile {high:,.0f}, most "
+        f"{top:,.0f}"
+    )
+    linked = graph.degree > 0
+    for sources in () if graph.symmetric else graph.indices.split(2**22):
+        linked[sources] = True
+    say(f"isolated nodes: {graph.nodes - int(linked.sum()):,}")
+    if graph.types and graph.relation_indptr is not None:
+        totals = graph.relation_indptr.diff().view(graph.nodes, -1).sum(0).tolist()
+        for relation, count in zip(graph.types.relations, totals, strict=True):
+            say(f"{graph.types.title(relation)}: {count:,} edges")
+
+
+def describe_labels(data: Dataset) -> None:
+    schema = data.schema
+    splits = data.train, data.val, data.test
+    nodes = torch.cat([split.nodes for split in splits])
+    labels = torch.cat([split.labels for split in splits if split.labels is not None])
+    if not len(nodes):
+        say("no labels: name their column with dataset.label")
+    elif schema.label_kind == "regression":
+        say(
+            f"label: mean {labels.mean():.4g}, deviation {labels.std():.4g}, from "
+            f"{labels.min():.4g} to {labels.max():.4g}"
+        )
+    elif schema.label_kind == "multilabel":
+        _describe_balance(schema.classes, labels.sum(0), len(nodes))
+    else:
+        counts = labels.bincount(minlength=len(schema.classes))
+        _describe_balance(schema.classes, counts, len(nodes))
+        _describe_homophily(data.graph, nodes, labels, float((counts / len(nodes)).square().sum()))
+
+
+def _describe_balance(classes: list[str], counts: Tensor, nodes: int) -> None:
+    say("class balance, over the split's nodes:")
+    for number in counts.argsort(descending=True, stable=True)[:SHOWN_CLASSES]:
+        say(f"  {classes[number]}: {counts[number]:,} ({counts[number] / nodes:.1%})")
+    if len(counts) > SHOWN_CLASSES:
+        say(f"  and {len(counts) - SHOWN_CLASSES:,} more, the rarest with {counts.min():,}")
+
+
+def _describe_homophily(graph: Graph, nodes: Tensor, labels: Tensor, by_chance: float) -> None:
+    """In a typed graph, over random walks of two steps, since labelled nodes rarely touch."""
+    label_of = labels.new_full((graph.nodes,), -1)
+    label_of[nodes] = labels
+    sample = nodes[:: len(nodes) // HOMOPHILY_NODES + 1].contiguous()
+    alike = pairs = 0
+    for part in ops.split(graph, sample, 2**22, 8, 1):
+        if graph.types:
+            here, _, there = ops.walk(graph, part.repeat(8), 2, ops.Key.of(0))
+        else:
+            edges = ops.in_edges(graph, part)
+            here = ops.per_edge(edges, part)
+            there = edges.sources
+        counted = (there != here) & (label_of[there] >= 0)
+        alike += int((counted & (label_of[there] == label_of[here])).sum())
+        pairs += int(counted.sum())
+    joins = "walks of two steps" if graph.types else "edges"
+    if pairs:
+        say(
+            f"homophily: {alike / pairs:.3f} of the {joins} between labelled nodes stay within a "
+            f"class ({by_chance:.3f} by chance)"
+        )

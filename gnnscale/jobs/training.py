@@ -1,0 +1,214 @@
+"""One rank's part of a training run: prepare, train, test, and keep the run's directory."""
+
+import importlib.metadata
+import platform
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any
+
+import numba
+import torch
+
+from gnnscale.config.build import build
+from gnnscale.engine.ranks import Ranks
+from gnnscale.engine.replay import Replay
+from gnnscale.errors import UserError
+from gnnscale.jobs.job import Job
+from gnnscale.jobs.monitor import Monitor, Timing
+from gnnscale.jobs.sizing import choose_sampler
+from gnnscale.jobs.summary import describe
+from gnnscale.runs import checkpoint
+from gnnscale.runs.journal import Journal
+from gnnscale.runs.result import GraphSize, PeakMemory, Result
+from gnnscale.runs.upgrade import upgraded_state
+from gnnscale.runtime.console import bar, say
+from gnnscale.runtime.memory import Memory
+from gnnscale.runtime.meter import Meter
+from gnnscale.runtime.resident import MIB
+
+
+class Training:
+    """Fills in `result` as it goes. A resumed run writes nothing until every check has passed."""
+
+    def __init__(self, job: Job, ranks: Ranks, result: Result, begun: Callable[[], None]) -> None:
+        self.job = job
+        self.ranks = ranks
+        self.result = result
+        self.begun = begun
+        self.meter = Meter(job.budget, job.on_gpu)
+        self.timing = Timing()
+        self.journal = Journal(job.folder if job.rank == 0 else None)
+        self.state = ranks.gather(self.journal.saved_state())[0]
+        settled = self.state.get("settled") if self.state else None
+        self.parts = build(job.config, ranks, Memory(job.host_budget), settled=settled)
+
+    def run(self) -> None:
+        try:
+            self._note_environment()
+            if not self.state:
+                self._begin()
+            self._load()
+            self._prepare()
+            if self.state:
+                self._restore(self.state)
+                self._begin()
+            self._train()
+            self._test()
+        finally:
+            self._note_costs()
+
+    def _begin(self) -> None:
+        self.begun()
+        config = self.parts.config
+        self.journal.begin(config.tree(), self.state, config.train.tensorboard)
+
+    def _load(self) -> None:
+        parts = self.parts
+        with self.meter.phase("prepare"):
+            describe(parts.config.dataset.name, parts.stored)
+            if not parts.task.dataset(parts.stored).schema.classes:
+                raise UserError(
+                    "The graph has no labels to learn. Name their column with dataset.label, or "
+                    "add 'y' to the arrays."
+                )
+            data = parts.data
+            if data.schema.structural:
+                say(f"  features: {data.schema.structural}, made from the graph")
+            self.journal.note_schema(data.schema, is_resumed=bool(self.state))
+            parts.training_data  # noqa: B018 (it is part of reading the graph)
+        self.meter.mark_idle()
+        self.result.graph = GraphSize(
+            data.graph.nodes,
+            data.graph.edges,
+            data.schema.features,
+            len(data.schema.classes),
+            len(data.train),
+            len(data.val),
+            len(data.test),
+            f"{data.schema.checksum:08x}",
+        )
+
+    def _prepare(self) -> None:
+        parts = self.parts
+        reading_seconds = self.meter.seconds["prepare"]
+        if parts.plan.candidates:
+            self._choose_sampler()
+        with self.meter.phase("prepare"):
+            parts.sampler  # noqa: B018 (what it keeps on a GPU is not a step's)
+            self.meter.mark_idle_on_gpu()
+            self.loop = parts.loop
+        self.result.seconds.precompute = round(self.meter.seconds["prepare"] - reading_seconds, 6)
+        self._describe()
+
+    def _choose_sampler(self) -> None:
+        with self.meter.phase("prepare"):
+            self.parts.unlabelled  # noqa: B018
+            self.meter.mark_idle_on_gpu()
+        choice, self.result.auto = choose_sampler(self.parts, self.meter)
+        say(f"sampler=auto chose {choice.name}: {self.result.auto}")
+        self.parts.choose_sampler(choice)
+        self.journal.note_config(self.parts.config.tree())
+
+    def _describe(self) -> None:
+        parts = self.parts
+        model = parts.config.model.name
+        sampler = parts.config.sampler.name
+        settings = parts.sampler.settings()
+        if not parts.network.uses_edges:
+            note = f"{model} takes only a batch size from the sampler"
+            settings = {"batch_size": parts.sampler.batch_size, "note": note}
+        listed = ", ".join(f"{key} {value}" for key, value in settings.items())
+        say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
+        result = self.result
+        result.metric = parts.task.objective.metric
+        result.model = {"name": model, **parts.settled["model"]}
+        result.sampler = {"name": sampler, "steps_per_epoch": parts.steps_per_epoch, **settings}
+        result.train = {"weight_decay": parts.train.weight_decay, "patience": parts.train.patience}
+        result.environment |= {
+            "placement": "device" if parts.placement.home.type == "cuda" else "host",
+            "precision": parts.placement.precision,
+            "replay": isinstance(parts.step, Replay),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        network = self.parts.network
+        with checkpoint.fitting(self.job.folder.state, self.job.folder.config):
+            state = upgraded_state(state, network.state_dict(), dict(network.named_parameters()))
+            self.loop.restore(state)
+            self.timing = Timing(**state["timing"])
+            self.meter.include(state["seconds"], state["peaks"])
+        self.state = state
+        self.result.seconds.total = sum(state["seconds"].values())
+        say(f"Resuming after epoch {self.loop.progress.epoch}")
+        if self.loop.is_out_of_patience:
+            say("It has stopped early already. To train on, raise train.patience.")
+
+    def _train(self) -> None:
+        loop = self.loop
+        self.state = None  # the loop has what it needs of it
+        try:
+            with bar("Training", self.parts.most_steps) as shown:
+                monitor = Monitor(loop, self.meter, self.timing, shown)
+                with closing(loop.epochs(monitor)) as epochs:
+                    for epoch in epochs:
+                        shown.update(epoch.steps, self.journal.note(monitor.line(epoch)))
+                        if loop.should_stop or self.journal.is_due():
+                            self._save()
+        except KeyboardInterrupt:
+            if loop.can_resume_here:
+                self._save()
+            raise
+        finally:
+            self._note_progress()
+
+    def _save(self) -> None:
+        self.journal.save(
+            self.loop.state()
+            | {
+                "settled": self.parts.settled,
+                "timing": asdict(self.timing),
+                "seconds": dict(self.meter.seconds),
+                "peaks": self.meter.peaks,
+            }
+        )
+
+    def _test(self) -> None:
+        with self.meter.phase("evaluate"):
+            self.result.test, _, self.result.test_scores = self.loop.test()
+        self.result.findings = self.parts.network.findings()
+        if self.ranks.count > 1:
+            self.result.peak_memory_mib.ranks = self.ranks.gather(self.meter.summary())
+
+    def _note_environment(self) -> None:
+        self.result.environment = {
+            "gnnscale": importlib.metadata.version("gnnscale"),
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "numba": numba.__version__,
+            "device": torch.cuda.get_device_name() if self.job.on_gpu else platform.machine(),
+            "threads": torch.get_num_threads(),
+            "ranks": self.ranks.count,
+            "memory_measured_by": self.meter.method,
+            "budget_mib": self.job.budget and round(self.job.budget / MIB),
+        }
+
+    def _note_progress(self) -> None:
+        progress = self.loop.progress
+        result = self.result
+        if progress.best_epoch:
+            result.val = progress.best_val
+            result.best_epoch = progress.best_epoch
+            result.epochs = progress.epoch
+            result.steps = progress.steps
+            result.seconds.to_best = round(self.timing.seconds_to_best, 6)
+        if self.timing.timed_steps:
+            result.seconds.step = round(self.timing.step_seconds / self.timing.timed_steps, 6)
+
+    def _note_costs(self) -> None:
+        result = self.result
+        by_phase = {phase: round(spent, 6) for phase, spent in self.meter.seconds.items()}
+        result.seconds = replace(result.seconds, **by_phase)
+        result.peak_memory_mib = PeakMemory(
+            **self.meter.summary(), ranks=result.peak_memory_mib.ranks
+        )

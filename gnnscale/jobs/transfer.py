@@ -1,0 +1,94 @@
+"""Whether a trained model can be applied to a graph, and to which of its nodes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.schema import Schema, Types
+from gnnscale.errors import UserError
+from gnnscale.readers.reading import reading
+from gnnscale.transforms.structural import share_of_landmarks
+
+
+def check_transfer(data: Dataset, structural: str | None, trained: Schema) -> None:
+    """`structural` is the kind of features that this graph is to be given, if any."""
+    given = data.schema
+    if structural != trained.structural and (given.features or trained.structural):
+        raise UserError(
+            f"The model was trained on {trained.structural or 'the given'} features, not "
+            f"{structural or 'these'}. Remove dataset.features."
+        )
+    if difference := _difference(given.types, trained.types):
+        raise UserError(
+            f"This graph {difference}. The model needs the types and relations that it was "
+            "trained on."
+        )
+    if trained.weighted and not given.weighted:
+        raise UserError(
+            "The model was trained with edge weights, unlike this graph. Name their column with "
+            "dataset.weight."
+        )
+    if given.weighted and not trained.weighted:
+        raise UserError(
+            "The model was trained without edge weights, unlike this graph. Say "
+            "dataset.weight=false."
+        )
+    if not trained.structural and given.features != trained.features:
+        raise UserError(
+            f"The model was trained on {trained.features:,} features, but this graph has "
+            f"{given.features:,}. Give it in the same form."
+        )
+    if structural == "node2vec" and given.structure_checksum != trained.structure_checksum:
+        raise UserError(
+            "The model reads node2vec features, which mean something only on the graph they were "
+            "learned on, and this graph differs. Train again on it, or train with "
+            "dataset.features=fastrp, which carries over."
+        )
+    if structural and share_of_landmarks(data, trained.landmarks) < 0.5:
+        raise UserError(
+            f"The model reads {structural} features, which follow from the nodes' ids, and most "
+            "of the training graph's ids are not in this one. Train again on this graph."
+        )
+
+
+def _difference(given: Types | None, trained: Types | None) -> str | None:
+    if (given and replace(given, starts=[])) == (trained and replace(trained, starts=[])):
+        return None
+    if missing := _titles(trained) - _titles(given):
+        return f"lacks {', '.join(sorted(missing))}"
+    if extra := _titles(given) - _titles(trained):
+        return f"adds {', '.join(sorted(extra))}"
+    return "has other feature widths, or another order of types"
+
+
+def _titles(types: Types | None) -> set[str]:
+    return set(map(types.title, types.relations)) if types else set()
+
+
+def listed_rows(ids: pa.ChunkedArray, listing: str) -> np.ndarray:
+    """The rows of the distinct ids in a file, one a line, or joined by commas."""
+    is_file = len(listing) < 256 and Path(listing).is_file()
+    with reading(Path(listing), "UTF-8 text with an id on each line"):
+        words = Path(listing).read_text("utf-8-sig").splitlines() if is_file else listing.split(",")
+    wanted = list(
+        dict.fromkeys(
+            filter(None, (word.strip().removeprefix('"').removesuffix('"') for word in words))
+        )
+    )
+    rows = np.asarray(pc.index_in(pa.array(wanted, pa.string()), ids).fill_null(-1))
+    # A file of ids may start with a header.
+    if is_file and len(rows) and rows[0] < 0 and wanted[0].lower().endswith(("id", "node")):
+        wanted = wanted[1:]
+        rows = rows[1:]
+    if not len(rows) or rows.min() < 0:
+        unknown = (
+            f"'{wanted[rows.argmin()]}' is neither a node's id nor a file"
+            if len(rows)
+            else "It lists no id"
+        )
+        raise UserError(f"--nodes: {unknown}. Give ids as they are in the graph's tables.")
+    return rows.astype(np.int32)

@@ -1,0 +1,1 @@
+"""The machine and the process: memory, limits, signals and the console."""

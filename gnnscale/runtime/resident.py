@@ -1,0 +1,120 @@
+"""How much memory a process holds, and how much of that is files, which the system can drop.
+
+Linux counts both exactly. Elsewhere, as on macOS and under gVisor, psutil gives only the whole,
+and the files that gnnscale has mapped are taken off it.
+"""
+
+import ctypes
+import functools
+import mmap
+import os
+import re
+import resource
+import sys
+import weakref
+from contextlib import suppress
+from typing import IO, NamedTuple
+
+import psutil
+
+from gnnscale.runtime import limits
+
+MIB = 2**20
+INTERPRETER_BYTES = 256 * MIB  # roughly, with torch and the kernels loaded
+_MAP_NORESERVE = 0x4000  # or Linux refuses a private mapping that is larger than memory
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+_libc = ctypes.CDLL(None)
+_mappings: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()  # kept only without Linux's counters
+
+
+class Usage(NamedTuple):
+    """In bytes."""
+
+    peak: int  # resident, at its highest since the last reading where the system tells, else now
+    mapped: int
+    private: int
+
+
+@functools.cache
+def has_counters() -> bool:
+    with suppress(OSError):
+        _reset_peak()
+        return {"VmHWM", "RssAnon", "RssFile", "RssShmem"} <= _status("self").keys()
+    return False
+
+
+def usage(reset_peak: bool = False) -> Usage:
+    if has_counters():
+        status = _status("self")
+        if reset_peak:
+            _reset_peak()
+        return Usage(status["VmHWM"], status["RssFile"] + status["RssShmem"], status["RssAnon"])
+    whole = _resident_bytes()
+    mapped = min(whole, _library_bytes() + sum(map(len, list(_mappings))))
+    return Usage(whole, mapped, whole - mapped)
+
+
+def private_bytes_of(process: int) -> int:
+    """Of another process; 0 where the system cannot tell."""
+    with suppress(OSError):
+        return _status(str(process)).get("RssAnon", 0)
+    return 0
+
+
+def machine_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def machine_free_bytes() -> int:
+    try:
+        return psutil.virtual_memory().available
+    except OSError:  # psutil reads /proc on Linux
+        return machine_bytes() // 2
+
+
+def map_file(file: IO[bytes], writes_back: bool = False) -> mmap.mmap:
+    """Writable either way, since torch and Numba take only such arrays."""
+    flags = mmap.MAP_SHARED if writes_back else mmap.MAP_PRIVATE
+    if sys.platform == "linux":
+        flags |= _MAP_NORESERVE
+    pages = mmap.mmap(file.fileno(), 0, flags)
+    if not has_counters():
+        _mappings.add(pages)
+        if len(pages) < machine_free_bytes() // 4:
+            pages[:: mmap.PAGESIZE]  # so that what is taken off is indeed resident
+    return pages
+
+
+def tune_allocator() -> None:
+    """Reuse small blocks, whose page faults would cost more than their use; return large ones."""
+    if hasattr(_libc, "malloc_trim"):  # glibc
+        _libc.mallopt(_M_MMAP_THRESHOLD, 12 * MIB)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
+
+
+def release_freed() -> None:
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
+
+
+def _status(process: str) -> dict[str, int]:
+    text = (limits.PROC / process / "status").read_text()
+    return {name: int(kib) * 1024 for name, kib in re.findall(r"\n(\w+):\s+(\d+) kB", text)}
+
+
+def _reset_peak() -> None:
+    (limits.PROC / "self" / "clear_refs").write_text("5")
+
+
+@functools.cache
+def _library_bytes() -> int:
+    """Whatever is resident at the first reading beyond an interpreter's own memory."""
+    return max(0, _resident_bytes() - sum(map(len, list(_mappings))) - INTERPRETER_BYTES)
+
+
+def _resident_bytes() -> int:
+    try:
+        return psutil.Process().memory_info().rss
+    except (OSError, psutil.Error):  # Linux with no /proc at all: the peak so far, in KiB
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -1,0 +1,1 @@
+"""Prepared graphs: written once from a source, then memory-mapped."""

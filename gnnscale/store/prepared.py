@@ -1,0 +1,179 @@
+"""The prepared graph: written once from a source, then memory-mapped by every run."""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.schema import Schema
+from gnnscale.errors import UserError
+from gnnscale.runtime.folders import graphs_folder
+from gnnscale.store import manifest, pruning
+from gnnscale.store.adjacency import MOST_ROWS, check_edges, read_adjacency, write_adjacency
+from gnnscale.store.arrays import map_array, write_array
+from gnnscale.store.cache import cached_folder, digest
+from gnnscale.store.labels import Labels, Split
+from gnnscale.store.source import MOST_FEATURES, RawGraph, Source
+
+FORMAT = 2
+
+
+def load(source: Source) -> Dataset:
+    """The source's dataset, prepared first if it or its files have changed."""
+    stamp = source.stamp()
+    if trained := source.trained_on:
+        as_trained = _folder_of(replace(source, trained_on=None), stamp)
+        if manifest.is_intact(as_trained):
+            data = open_store(as_trained)
+            if (data.schema.checksum, data.schema.encoding) == (trained.checksum, trained.encoding):
+                return data
+
+    def build(folder: Path) -> None:
+        write_store(source.read(), folder, source)
+        if source.stamp() != stamp:
+            raise UserError("The dataset's files changed while they were being read. Run again.")
+
+    folder = _folder_of(source, stamp)
+    is_new = not folder.exists()
+    data = open_store(cached_folder(folder, "Preparing the graph", build))
+    if is_new:
+        _supersede(folder, data.schema)
+        pruning.prune(folder.parent)
+    return data
+
+
+def _folder_of(source: Source, stamp: object) -> Path:
+    kind = type(source).__name__.lower()
+    return graphs_folder() / f"{kind}-{digest((FORMAT, source))}-{digest(stamp)}"
+
+
+def _supersede(store: Path, schema: Schema) -> None:
+    """Remove the stores of the same source's earlier files, which nothing will ask for again.
+
+    Where the files were only touched, what was derived from them still holds.
+    """
+    for earlier in store.parent.glob(f"{store.name.rpartition('-')[0]}-*"):
+        if earlier == store:
+            continue
+        with suppress(OSError, ValueError, TypeError, KeyError):  # it may be damaged, or going
+            if _read_schema(earlier) == schema:
+                for part in earlier.glob("[!.]*/"):
+                    shutil.copytree(part, store / part.name, copy_function=os.link)
+        pruning.remove_if_unused(earlier)
+
+
+def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
+    if not 0 < raw.nodes <= MOST_ROWS:
+        raise UserError(f"{raw.origin} has {raw.nodes:,} nodes; a graph needs 1 to {MOST_ROWS:,}.")
+    labels, split = _write_labels(raw, folder, source.split_seed)
+    chunks = _checked_features(raw, np.float16 if source.half else np.float32)
+    first = next(chunks, np.empty((raw.nodes, 0), np.float32))
+    write_array(folder / "features.npy", chain([first], chunks), first.dtype, first.shape[1])
+    merged = write_adjacency(
+        folder,
+        check_edges(raw.origin, raw.edges, raw.nodes, raw.nodes),
+        raw.nodes,
+        relations=len(raw.types.relations) if raw.types else 1,
+        both_ways=not raw.directed and not raw.types,
+    )
+    if raw.ids is not None:
+        from gnnscale.store.ids import write_ids
+
+        write_ids(folder, raw.ids)
+    label_scale = None
+    if labels.kind == "regression":
+        label_scale = [labels.values[split.train].mean(), labels.values[split.train].std()]
+    structure = _checksum(folder, 0, "indptr.npy", "indices.npy", "weight.npy", "ids.arrow")
+    content = (f"{name}.npy" for name in ("features", "labels", *Split._fields))
+    schema = Schema(
+        nodes=raw.nodes,
+        features=first.shape[1],
+        classes=labels.classes,
+        label_kind=labels.kind,
+        label_scale=label_scale,
+        symmetric=not raw.directed,
+        weighted=(folder / "weight.npy").exists(),
+        types=raw.types,
+        encoding=raw.encoding,
+        notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
+        inputs=[str(path.absolute()) for path in source.files()],
+        structure_checksum=structure,
+        checksum=_checksum(folder, structure, *content),
+    )
+    (folder / "about.json").write_text(json.dumps(asdict(schema)))
+
+
+def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels, Split]:
+    nodes = raw.types.labelled_nodes if raw.types else range(raw.nodes)
+    labels = raw.labels
+    if labels is None:
+        nothing = np.empty(0, np.int32)
+        labels = Labels("classes", nothing, nothing, [])
+        split = Split(nothing, nothing, nothing)
+    elif len(labels.values) != len(nodes):
+        raise UserError(
+            f"{raw.origin} has {len(labels.values):,} labels for {len(nodes):,} nodes. Give one "
+            "for each node, and -1 where it is unknown."
+        )
+    else:
+        split = labels.settle(raw.origin, raw.split, split_seed)
+    padding = [(nodes.start, raw.nodes - nodes.stop), (0, 0)][: labels.values.ndim]
+    np.save(folder / "labels.npy", np.pad(labels.values, padding) if raw.types else labels.values)
+    for name, part in split._asdict().items():
+        np.save(folder / f"{name}.npy", part + nodes.start)
+    return labels, split
+
+
+def _checked_features(raw: RawGraph, dtype: type) -> Iterator[np.ndarray]:
+    rows = 0
+    for given in raw.features:
+        if given.dtype.kind not in "biuf" or given.shape[1] > MOST_FEATURES:
+            raise UserError(
+                f"{raw.origin}: features must be numbers in at most {MOST_FEATURES:,} columns, "
+                f"not {given.shape[1]:,} of {given.dtype}."
+            )
+        with np.errstate(over="ignore"):
+            chunk: np.ndarray = given.astype(dtype, copy=False)
+        if not np.isfinite(chunk).all():
+            row, column = np.argwhere(~np.isfinite(chunk))[0]
+            raise UserError(
+                f"{raw.origin}: feature {column} of node {rows + row} is {given[row, column]}. "
+                f"Replace it with a finite number that fits {8 * chunk.itemsize} bits."
+            )
+        rows += len(chunk)
+        yield chunk
+    if rows not in (0, raw.nodes):
+        raise UserError(
+            f"{raw.origin} has features for {rows:,} nodes, not {raw.nodes:,}. Give a row for each."
+        )
+
+
+def _checksum(folder: Path, checksum: int, *names: str) -> int:
+    for path in (folder / name for name in names if (folder / name).exists()):
+        with path.open("rb") as file:
+            while block := file.read(2**22):
+                checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _read_schema(folder: Path) -> Schema:
+    return Schema.from_json(json.loads((folder / "about.json").read_text()))
+
+
+def open_store(folder: Path) -> Dataset:
+    lease = pruning.lease(folder)
+    schema = _read_schema(folder)
+    labels = map_array(folder / "labels.npy")
+    parts = (map_array(folder / f"{name}.npy") for name in Split._fields)
+    train, val, test = (Examples(nodes, labels.index_select(0, nodes)) for nodes in parts)
+    graph = read_adjacency(folder, schema.symmetric, schema.types)
+    features = map_array(folder / "features.npy")
+    return Dataset(graph, features, train, val, test, schema, folder, folder, lease)

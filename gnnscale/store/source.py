@@ -1,0 +1,89 @@
+"""What a dataset's reader gives to the store."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gnnscale.core.options import Options, Seed
+from gnnscale.core.schema import Schema, Types
+from gnnscale.store.labels import Labels, Split
+
+CHUNK = 2**20  # elements handled at a time while a graph is prepared
+STRUCTURAL = ("fastrp", "node2vec", "random")  # features that are made from the graph itself
+MOST_FEATURES = 100_000
+
+LabelWish = Literal["auto", "classes", "multilabel", "regression"]
+
+
+class EdgeChunk(NamedTuple):
+    sources: np.ndarray
+    destinations: np.ndarray
+    weights: np.ndarray | None = None
+    relation: int | np.ndarray = 0
+
+
+@dataclass
+class RawGraph:
+    """A graph as it was read. Edges and features come in chunks, so neither need fit in memory."""
+
+    origin: str  # what to call it in a message
+    nodes: int
+    edges: Iterable[EdgeChunk]
+    features: Iterable[np.ndarray]  # none at all if the graph has no features
+    labels: Labels | None
+    split: Split | None = None  # None to draw one
+    directed: bool = False
+    types: Types | None = None  # a typed graph's edges include any reversed ones already
+    ids: Any = None  # an Arrow array of the user's id for each node that has a label or may get one
+    notes: list[str] = field(default_factory=list)  # what the user should know about the reading
+    # What it takes to read a newer graph alike.
+    encoding: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class Source:
+    """A dataset. Its fields and its stamp together decide what `read` returns."""
+
+    split_seed: Seed = 0
+    half: bool = False  # whether to store features in 16 bits
+    trained_on: Schema | None = None  # the run's, when the graph is read for prediction
+
+    @classmethod
+    def locate(cls, options: Options) -> Options:
+        """The options with their paths made absolute, so that a run can be used from anywhere."""
+        return options
+
+    def files(self) -> list[Path]:
+        """The files that `read` depends on, downloaded if need be."""
+        return []
+
+    def stamp(self) -> object:
+        """Any write to a file moves its change time, even if its size and dates are put back."""
+        found = [(str(path.resolve()), path.stat()) for path in self.files()]
+        return [
+            (name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in found
+        ]
+
+    def read(self) -> RawGraph:
+        raise NotImplementedError
+
+
+def row_ranges(rows: int, width: int) -> Iterator[slice]:
+    step = max(1, CHUNK // max(1, width))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def row_chunks(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    return (matrix[rows] for rows in row_ranges(*matrix.shape))
+
+
+def edge_chunks(
+    sources: np.ndarray, destinations: np.ndarray, weights: np.ndarray | None = None
+) -> Iterator[EdgeChunk]:
+    for part in row_ranges(len(sources), 1):
+        yield EdgeChunk(
+            sources[part], destinations[part], None if weights is None else weights[part]
+        )

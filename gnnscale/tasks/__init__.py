@@ -1,0 +1,6 @@
+"""Tasks say what an example is, and objectives what its label is."""
+
+from gnnscale.tasks.node import NodeTask
+from gnnscale.tasks.task import Task
+
+__all__ = ["NodeTask", "Task"]

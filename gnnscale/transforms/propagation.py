@@ -1,0 +1,69 @@
+"""Features averaged over the graph, in chunks, into the cache."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnscale import ops
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.graph import Graph
+from gnnscale.runtime.console import track
+from gnnscale.runtime.memory import Memory
+from gnnscale.store.arrays import map_array, write_array
+from gnnscale.store.cache import derived
+
+
+def spread(graph: Graph, table: Tensor, reduce: ops.Reduce, memory: Memory) -> Iterator[Tensor]:
+    """Every node's aggregate of the table, a chunk of rows at a time."""
+    width = table.shape[1]
+    host = torch.device("cpu")
+    edge_cost = 4 if ops.is_at_hand(table, host) else 2 * width
+    every_node = ops.arange(graph.nodes, table)
+    chunks = ops.split(graph, every_node, memory.chunk_floats, 2 * width, edge_cost)
+    for nodes in track(chunks, "Propagating"):
+        block = ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)
+        yield ops.aggregate(*ops.stage(block, table, host), reduce)
+
+
+@dataclass(frozen=True)
+class Power:
+    """The features become Â^hops X, made from the power before it."""
+
+    hops: int
+
+    def __call__(self, data: Dataset, memory: Memory) -> Dataset:
+        if not self.hops:
+            return data
+
+        def build(folder: Path) -> None:
+            table = Power(self.hops - 1)(data, memory).features
+            rows = spread(data.graph, table, "gcn", memory)
+            write_array(folder / "features.npy", rows, np.float32, table.shape[1])
+
+        folder = derived(data.folder, self, f"Propagating features, hop {self.hops}", build)
+        return replace(data, features=map_array(folder / "features.npy"))
+
+
+@dataclass(frozen=True)
+class JoinedPowers:
+    """The features become X, ÂX, ..., Â^hops X side by side, so that a node's are read together."""
+
+    hops: int
+
+    def __call__(self, data: Dataset, memory: Memory) -> Dataset:
+        def build(folder: Path) -> None:
+            powers = [Power(hops)(data, memory).features for hops in range(self.hops + 1)]
+            width = len(powers) * data.features.shape[1]
+            rows = memory.chunk_floats // width + 1
+            chunks = (
+                torch.cat([power[start : start + rows].float() for power in powers], 1)
+                for start in track(range(0, data.graph.nodes, rows), "Joining")
+            )
+            write_array(folder / "features.npy", chunks, np.float32, width)
+
+        folder = derived(data.folder, self, "Joining propagated features", build)
+        return replace(data, features=map_array(folder / "features.npy"))

@@ -29,9 +29,8 @@ def shape(work, name):
 
 
 def loaded(*settings):
-    from gnnscale.config import overrides
+    from gnnscale.config import overrides, parse
     from gnnscale.config.build import load_dataset
-    from gnnscale.config import parse
     from gnnscale.runtime.console import console
 
     console.quiet = True

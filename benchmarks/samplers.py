@@ -14,13 +14,13 @@ prepare_environment()
 import graphs
 import torch
 from common import SAMPLERS, header, row
+from gnnscale.engine.learner import Learner
 
 from gnnscale import ops, overrides
 from gnnscale.config.build import make_network, make_sampler
 from gnnscale.engine.optimizer import Adam
-from gnnscale.engine.learner import Learner
-from gnnscale.runtime.meter import tune_allocator
 from gnnscale.ops import cpu
+from gnnscale.runtime.meter import tune_allocator
 from gnnscale.tasks import task_of
 
 STEPS = 12

@@ -14,9 +14,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from gnnscale import ops
-from gnnscale.ops import backends, cuda
+from gnnscale.ops import cuda
+from gnnscale.sampling import Unlabelled
 
-from support import dataset_on, learner_for, random_graph, whole
+from support import dataset_on, parts_for, random_graph, whole
 
 POINTERS = {
     torch.float32: "*fp32",
@@ -29,17 +30,22 @@ compiled = {}
 
 
 def compile_instead(kernel, grid, *arguments, **constants):
+    options = {
+        name: constants.pop(name) for name in ("num_warps", "num_stages") if name in constants
+    }
     signature = {}
     for name, value in zip(kernel.arg_names, arguments, strict=False):
-        if value is None or (type(value) is int and value == 1):  # as Triton specialises them
+        if value is None:
             constants[name] = value
+        elif isinstance(value, torch.Tensor):
+            signature[name] = POINTERS[value.dtype]
         else:
-            signature[name] = POINTERS[value.dtype] if isinstance(value, torch.Tensor) else "i32"
+            signature[name] = "fp32" if isinstance(value, float) else "i32"
     signature = {name: signature.get(name, "constexpr") for name in kernel.arg_names}
     variant = repr((kernel.__name__, signature, constants))
     if all(grid) and variant not in compiled:
         source = triton.compiler.ASTSource(kernel, signature, constants)
-        assert triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
+        assert triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["cubin"]
         compiled[variant] = kernel.__name__
 
 
@@ -49,19 +55,18 @@ modules = [
 ]
 for module in modules:
     module.launch = compile_instead
-backends.PACKAGES["meta"] = cuda.__name__
 
 data, key = dataset_on(random_graph(300, 0.1)), ops.Key.of(0, device="meta")
-for precision, *model in (
-    ["bf16", "model.norm=batch"],
-    ["fp32", "model=gcn", "model.input_dropout=0.3"],
-    ["fp32", "model=gat", "model.attention_dropout=0.3", "model.heads=2"],
-    ["fp32", "model.aggregator=max"],
+for settings in (
+    ["hardware.precision=bf16", "model.norm=batch"],
+    ["hardware.precision=tf32", "model=gcn", "model.input_dropout=0.3"],
+    ["model=gat", "model.attention_dropout=0.3", "model.heads=2"],
+    ["model.aggregator=max"],
 ):
-    ops.set_precision(precision)
-    learner = learner_for(data, "hardware=cuda", "hardware.replay=true", *model, device="meta")
-    with ops.padded(data.graph.nodes):
-        assert learner.backward(learner.sampler.items, key)[0].is_meta
+    parts = parts_for(data, "hardware=cuda", "hardware.placement=device", *settings, device="meta")
+    parts.unlabelled = ops.moved(Unlabelled.of(data, parts.memory), "meta")
+    parts.sampler.fix_shapes()
+    assert parts.learner.backward(parts.sampler.items, key)[0].is_meta
 
 block, table = (
     ops.moved(whole(data.graph), "meta"),
@@ -69,13 +74,14 @@ block, table = (
 )
 ops.attend_to_queries(block, table, table[:, :8], 2).sum().backward()
 ops.uniform(key, block.own)
+ops.integers(key, 3)
+ops.walk(ops.moved(data.graph, "meta"), block.own, 2, key)
 
-helpers = {"hash64", "_rows", "_add_edges"}
 kernels = {
     name
     for module in modules
     for name, value in vars(module).items()
-    if isinstance(value, triton.JITFunction)
+    if isinstance(value, triton.JITFunction) and value.do_not_specialize
 }
-assert kernels - helpers == set(compiled.values()), kernels - helpers - set(compiled.values())
-print(f"compiled {len(compiled)} variants of {len(kernels - helpers)} kernels")
+assert kernels == set(compiled.values()), kernels - set(compiled.values())
+print(f"compiled {len(compiled)} variants of {len(kernels)} kernels")

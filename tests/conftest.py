@@ -1,28 +1,12 @@
-import hashlib
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-
-import gnnscale
-
-# Numba notices a change to a kernel's own file, but not to a helper in another.
-_kernels = sorted((Path(gnnscale.__file__).parent / "ops").rglob("*.py"))
-_digest = hashlib.sha256(
-    b"".join(
-        path.read_bytes() for path in _kernels if "cpu" in path.parts or path.name == "forms.py"
-    )
-)
-os.environ.setdefault(
-    "NUMBA_CACHE_DIR",
-    f"{tempfile.gettempdir()}/gnnscale-kernels-{os.getuid()}-{_digest.hexdigest()[:12]}",
-)
 
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"

@@ -8,15 +8,16 @@ import psutil
 import torch
 from hypothesis import strategies as st
 
-from gnnscale import config, ops, overrides
-from gnnscale.config.build import augmented, load_dataset, make_network, make_sampler
+from gnnscale import ops
+from gnnscale.config import overrides
+from gnnscale.config.build import build
+from gnnscale.config.settings import parse
 from gnnscale.core.batch import Batch
-from gnnscale.engine.optimizer import Adam
+from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.graph import Graph
+from gnnscale.core.schema import Schema
 from gnnscale.engine.infer import Inference
-from gnnscale.engine.learner import Learner
-from gnnscale.engine.placement import Placement
-from gnnscale.core.graph import Dataset, Graph
-from gnnscale.tasks import task_of
+from gnnscale.engine.ranks import Ranks
 
 SAMPLERS = [name for name in overrides.choices("sampler") if name != "auto"]
 
@@ -80,45 +81,54 @@ def dataset_on(graph, width=12, classes=3, seed=0):
     generator = torch.Generator().manual_seed(seed)
     features = torch.randn(graph.nodes, width, generator=generator)
     labels = torch.randint(classes, (graph.nodes,), generator=generator)
-    split = (part.sort().values for part in some_nodes(graph, graph.nodes, seed).tensor_split(3))
-    return Dataset(graph, features, labels, [str(c) for c in range(classes)], *split)
+    parts = (part.sort().values for part in some_nodes(graph, graph.nodes, seed).tensor_split(3))
+    schema = Schema(graph.nodes, width, [str(c) for c in range(classes)])
+    return Dataset(graph, features, *(Examples(part, labels[part]) for part in parts), schema)
+
+
+def labels_by_node(data):
+    """As the store holds them."""
+    return torch.from_numpy(np.load(data.store / "labels.npy"))
 
 
 @functools.cache
 def configured(*settings):
-    return config.parse(overrides.composed(list(settings)))
+    return parse(overrides.composed(list(settings)))
 
 
-def learner_for(data, *settings, device="cpu", placement=None):
-    chosen, device = (
-        configured("model.hidden=8", "model.input_dropout=0", *settings),
-        torch.device(device),
-    )
-    placement = placement or Placement(device, device)
-    torch.manual_seed(0)
-    network = make_network(chosen.model, data).to(device)
-    view = placement.hold(network.view(data), spare_node=chosen.hardware.replay)
-    sampler = make_sampler(chosen.sampler, network, view)
-    sampler.prepare()
-    return Learner(
-        network, sampler, task_of(data), Adam(network.parameters(), chosen.train.lr, 0.0), placement
-    )
+def parts_for(data, *settings, device="cpu"):
+    """A small model's run on the given dataset."""
+    usual = "model.hidden=8", "model.input_dropout=0", "train.weight_decay=0"
+    parts = build(configured(*usual, *settings), Ranks(device=torch.device(device)))
+    parts.stored = data
+    return parts
+
+
+def learner_for(data, *settings, device="cpu"):
+    return parts_for(data, *settings, device=device).learner
 
 
 def infer(learner, nodes, **options):
-    inference = Inference(learner.network, learner.sampler.data, learner.placement, **options)
-    return torch.cat([rows for _, rows in inference(nodes)])
+    inference = Inference(learner.network, learner.data, learner.placement, **options)
+    return torch.cat(list(inference(learner.task, Examples(nodes))))
+
+
+def training_loss(learner, **options):
+    train = learner.data.train
+    outputs = infer(learner, train.nodes, **options)
+    return learner.task.objective.losses(outputs, train.labels).mean()
 
 
 def batches(learner, epoch=0):
     device = learner.placement.home
     for step, items in enumerate(learner.sampler.epoch(ops.Key.of(epoch, device=device))):
-        yield learner.sampler.batch(items, ops.Key.of(epoch, step, device=device))
+        yield learner.draw(items, ops.Key.of(epoch, step, device=device))[0]
 
 
 def full_batch(network, data, key=None):
     block = whole(data.graph)
-    return network(Batch([block] * network.depth, block.own), data.features, key)
+    h = network(Batch([block] * network.encoder.depth, block.own), data.features, key)
+    return network.head(h, block.own)
 
 
 def train_epochs(learner, epochs):
@@ -159,8 +169,7 @@ def small_npz(folder, **changes):
 
 
 def loaded(*settings):
-    node = config.parse(overrides.composed(list(settings))).dataset
-    return augmented(node, load_dataset(node))
+    return build(parse(overrides.composed(list(settings)))).data
 
 
 def wait_for(condition, seconds=200):

@@ -4,21 +4,24 @@ import statistics
 
 import pytest
 import torch
+import triton
 
 from gnnscale import ops
-from gnnscale.engine.placement import HOST, Placement
-from gnnscale.engine.replay import Replay
 from gnnscale.core.graph import Graph
+from gnnscale.engine.placement import HOST
+from gnnscale.engine.replay import Replay
 
 from support import (
     SAMPLERS,
     assert_close,
+    assert_same_function,
     batches,
     dataset_on,
     infer,
     learner_for,
     loaded,
     random_graph,
+    some_nodes,
     train_epochs,
     whole,
 )
@@ -61,28 +64,113 @@ def test_training_gives_the_cpus_results(setting, home):
         if setting in ("model=han", "model=hgt")
         else DATA
     )
-    cpu, gpu = (
-        learner_for(data, setting),
-        learner_for(data, setting, device=GPU, placement=Placement(GPU, home)),
-    )
+    cpu = learner_for(data, setting)
+    place = "host" if home == HOST else "device"
+    gpu = learner_for(data, setting, f"hardware.placement={place}", device=GPU)
     assert train_epochs(gpu, 2) == pytest.approx(train_epochs(cpu, 2), rel=5e-3)
     torch.testing.assert_close(
-        infer(gpu, data.val.to(home)).cpu(), infer(cpu, data.val), atol=0.05, rtol=0.01
+        infer(gpu, data.val.nodes.to(home)).cpu(), infer(cpu, data.val.nodes), atol=0.05, rtol=0.01
     )
 
 
-@pytest.mark.parametrize("model", ["model.norm=batch", "model=gcn", "model=gat", "model=mlp"])
+@pytest.mark.parametrize(
+    "model", ["model.norm=batch", "model=gcn", "model=gat", "model=mlp", "model.aggregator=pool"]
+)
 def test_replay_gives_the_plain_steps_losses(model):
     settings = "hardware=cuda", "sampler.batch_size=96", model
-    plain, replayed = (
-        learner_for(DATA, *settings, device=GPU),
-        learner_for(DATA, *settings, "hardware.replay=true", device=GPU),
-    )
-    replay = Replay(replayed)
+    plain = learner_for(DATA, *settings, device=GPU)
+    replay = Replay(learner_for(DATA, *settings, device=GPU))
     for step, items in enumerate(2 * plain.sampler.epoch(ops.Key.of(0, device=GPU))):
         key = ops.Key.of(step, device=GPU)
         assert float(replay(items, key)) == pytest.approx(float(plain.step(items, key)), rel=5e-3)
     assert replay.graph is not None
+
+
+def sampled_block():
+    graph = random_graph(2500, 0.02, directed=True, weighted=True)
+    nodes = some_nodes(graph, 1100)
+    return ops.block_of(
+        ops.sample_edges(graph, nodes, 7, ops.Key.of(0)), nodes, graph.weighted_degree
+    )
+
+
+def dropping(like):
+    return ops.Activation(False, 0.3, ops.Key.of(1, device=like.device))
+
+
+# Each operation, and the shapes of its arguments after the table's width.
+OPERATIONS = {
+    "convolve": (
+        lambda block, h, w, b: ops.convolve(block, h, w, b, "mean", dropping(h)),
+        100,
+        [(2, 100, 130), (130,)],
+    ),
+    "convolve, narrowing": (
+        lambda block, h, w, b: ops.convolve(block, h, w, b, "gcn", dropping(h)),
+        256,
+        [(1, 256, 7), (7,)],
+    ),
+    "linear in groups": (
+        lambda block, h, w, b: ops.linear(h, w, b, dropping(h)),
+        3 * 65,
+        [(3, 65, 47), (3 * 47,)],
+    ),
+    "attend, shared": (
+        lambda block, h, v: ops.attend(block, h, v / 10, 0.3, dropping(h).key),
+        100,
+        [(2, 4, 100)],
+    ),
+    "attend": (lambda block, h, v: ops.attend(block, h, v / 7), 3 * 7, [(2, 3, 7)]),
+    "attend to queries": (
+        lambda block, h: ops.attend_to_queries(block, h, h[block.own, :32] / 4, 2),
+        64,
+        [],
+    ),
+    "maximum": (ops.maximum, 130, []),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("block", [whole(DATA.graph), sampled_block()], ids=["whole", "sampled"])
+def test_kernels_give_the_cpus_outputs_and_gradients(name, block):
+    operation, width, shapes = OPERATIONS[name]
+    torch.manual_seed(0)
+    inputs = [
+        torch.randn(shape, requires_grad=True) for shape in [(block.table_rows, width), *shapes]
+    ]
+    on_gpu = operation(ops.moved(block, GPU), *(each.to(GPU) for each in inputs))
+    assert_same_function(on_gpu.cpu(), operation(block, *inputs), inputs)
+
+
+@pytest.mark.parametrize(
+    ("precision", "operands", "error"),
+    [("fp32", torch.float32, 2e-6), ("tf32", torch.float32, 2e-3), ("bf16", torch.bfloat16, 2e-6)],
+)
+def test_a_product_rounds_its_operands_alone(precision, operands, error):
+    table, weight, direction = (
+        torch.randn(shape, device=GPU).to(operands).float()
+        for shape in ((5000, 200), (1, 200, 256), (5000, 256))
+    )
+    with ops.products_in(precision):
+        out = ops.linear(table, weight.requires_grad_())
+    (grad,) = torch.autograd.grad(out, weight, direction)
+    exact = table.double() @ weight.double(), table.double().T @ direction.double()
+    for ours, theirs in zip((out, grad), exact, strict=True):
+        assert (ours - theirs).norm() / theirs.norm() < error
+
+
+@pytest.mark.parametrize("model", ["sage", "gat"])
+def test_later_steps_compile_nothing(model):
+    learner = learner_for(DATA, f"model={model}", "sampler.batch_size=37", device=GPU)
+    learner.step(learner.sampler.items[:37], ops.Key.of(0, device=GPU))
+    compiled = []
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.jit_post_compile_hook = lambda **details: compiled.append(
+            details["repr"]
+        )
+        for step, items in enumerate(learner.sampler.items[:999].split(37)):
+            learner.step(items, ops.Key.of(step, device=GPU))
+    assert not compiled
 
 
 def test_a_hub_with_a_million_neighbours():

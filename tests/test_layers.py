@@ -10,6 +10,7 @@ from gnnscale import nn, ops
 from gnnscale.core.batch import Batch
 from gnnscale.errors import UserError
 from gnnscale.nn.pyg import PyG
+from gnnscale.runtime.memory import Memory
 
 from support import (
     adjacency_of,
@@ -32,7 +33,10 @@ sizes = pytest.mark.parametrize(("inputs", "outputs"), [(6, 24), (200, 4)])
 def assert_matches(layer, oracle, weights, inputs, graph=GRAPH, extra=()):
     torch.nn.init.normal_(layer.bias)
     h, nodes = torch.randn(graph.nodes, inputs, requires_grad=True), some_nodes(graph, 9)
-    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)):
+    for block in (
+        whole(graph),
+        ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree),
+    ):
         theirs = functional_call(oracle, weights(), (h, edge_index_of(graph), *extra))
         assert_same_function(
             layer(block, h, ops.IDENTITY), theirs[block.own], [h, *layer.parameters()]
@@ -106,7 +110,9 @@ def test_lstm_aggregator_shuffles_in_training_whatever_the_batch_mates():
         torch.randn(60, 5),
         some_nodes(GRAPH, 9),
     )
-    block, rows = ops.compact(ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.weighted_degree))
+    block, rows = ops.compact(
+        ops.block_of(ops.in_edges(GRAPH, nodes), nodes, GRAPH.weighted_degree)
+    )
     shuffled = lstm(whole(GRAPH), h, ops.Key.of(0))
     assert_close(lstm(block, h[rows], ops.Key.of(0)), shuffled[nodes])
     assert not shuffled.allclose(lstm(whole(GRAPH), h, ops.Key.of(1)), atol=1e-3)
@@ -135,15 +141,18 @@ def test_pyg_layers_that_need_the_whole_graph_are_refused(conv):
 
 
 def test_sgc_and_sign_propagate_as_pyg_does(monkeypatch):
-    monkeypatch.setattr("gnnscale.transforms.propagation.chunk_floats", lambda: 200)
+    monkeypatch.setattr(Memory, "chunk_floats", 200)
     edges = edge_index_of(random_graph())
     data, oracle = dataset_on(random_graph()), pyg.nn.SGConv(12, 12, K=3, bias=False)
     torch.nn.init.eye_(oracle.lin.weight)
-    assert_close(nn.SGC(12, 3, layers=3).view(data).features, oracle(data.features, edges))
+    assert_close(
+        nn.SGC(12, 3, layers=3).view(data, Memory()).features, oracle(data.features, edges)
+    )
     looped = pyg.data.Data(data.features, pyg.utils.add_self_loops(edges, num_nodes=60)[0])
     signed = pyg.transforms.SIGN(2)(looped)
     assert_close(
-        nn.SIGN(12, 3, layers=2).view(data).features, torch.cat([signed.x, signed.x1, signed.x2], 1)
+        nn.SIGN(12, 3, layers=2).view(data, Memory()).features,
+        torch.cat([signed.x, signed.x1, signed.x2], 1),
     )
 
 
@@ -154,11 +163,11 @@ def test_network_with_norms_and_residual_links(norm):
         data, "model=gcn", "model.layers=4", f"model.norm={norm}", "model.residual=true"
     ).network
     h = data.features
-    for depth, layer in enumerate(network.layers[:-1]):
+    for depth, layer in enumerate(network.encoder.layers[:-1]):
         z = layer(block, h, ops.IDENTITY)
         z = F.batch_norm(z, None, None, training=True) if norm == "batch" else F.layer_norm(z, [8])
         h = z.relu() + (h if depth else 0)
-    theirs = network.layers[-1](block, h, ops.IDENTITY)
+    theirs = network.encoder.layers[-1](block, h, ops.IDENTITY)
     assert_close(network(Batch([block] * 4, block.own), data.features), theirs)
 
 

@@ -6,9 +6,11 @@ import pytest
 import torch
 
 from gnnscale import ops
+from gnnscale.core.dataset import Examples
 from gnnscale.engine.placement import Placement
 from gnnscale.errors import UserError
 from gnnscale.ops import ordering
+from gnnscale.ops.startup import set_threads
 
 from support import (
     SAMPLERS,
@@ -24,6 +26,7 @@ from support import (
     random_graph,
     some_nodes,
     train_epochs,
+    training_loss,
     whole,
 )
 
@@ -59,14 +62,9 @@ def test_every_model_learns_with_every_sampler_or_is_refused(model, sampler):
             learner_for(DATA, model, f"sampler={sampler}")
         return
     learner = learner_for(DATA, model, f"sampler={sampler}", "model.dropout=0")
-
-    def loss():
-        outputs = infer(learner, DATA.train)
-        return learner.task.losses(outputs, DATA.labels[DATA.train]).mean()
-
-    before = loss()
+    before = training_loss(learner)
     train_epochs(learner, 8)
-    assert loss() < before
+    assert training_loss(learner) < before
 
 
 @pytest.mark.parametrize("sampler", TAKING_EVERYTHING, ids=" ".join)
@@ -82,22 +80,22 @@ def test_taking_everything_is_full_batch(model, sampler, kind):
     learner = learner_for(data, model, *sampler, "model.layers=3", "model.input_dropout=0.2")
     learner.start_epoch()
     (batch,) = batches(learner)
-    assert sorted(batch.targets.tolist()) == data.train.tolist()
+    assert sorted(batch.seeds.tolist()) == data.train.nodes.tolist()
     assert batch.loss_weight is None or batch.loss_weight.tolist() == pytest.approx([1 / 5] * 5)
     ours = learner.network(batch, data.features, key, learner.history)
     assert_same_function(
         ours,
-        full_batch(learner.network, data, key)[batch.targets],
+        full_batch(learner.network, data, key)[batch.seeds],
         list(learner.network.parameters()),
     )
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_validation_and_test_labels_do_not_reach_the_weights(sampler):
-    scrambled = (DATA.labels + 1) % 3
-    scrambled[DATA.train] = DATA.labels[DATA.train]
+    val, test = (replace(part, labels=(part.labels + 1) % 3) for part in (DATA.val, DATA.test))
     learners = [
-        learner_for(data, f"sampler={sampler}") for data in (DATA, replace(DATA, labels=scrambled))
+        learner_for(data, f"sampler={sampler}")
+        for data in (DATA, replace(DATA, val=val, test=test))
     ]
     for learner in learners:
         train_epochs(learner, 3)
@@ -124,16 +122,18 @@ def test_the_mean_aggregate_over_many_draws_is_exact(sampler):
     learner = learner_for(data, *sampler, "model.layers=1")
     sums, draws, loss_weights = torch.zeros(24, 2), torch.zeros(24, 1), torch.zeros(24)
     for draw in range(3000):
-        batch = learner.sampler.batch(learner.sampler.items, ops.Key.of(99, draw))
+        batch, _ = learner.draw(learner.sampler.items, ops.Key.of(99, draw))
         (block,) = batch.blocks
-        sums[batch.targets] += ops.aggregate(
+        sums[batch.seeds] += ops.aggregate(
             block, data.features if block.ids is None else data.features[block.ids], "gcn"
         )
-        draws[batch.targets] += 1
-        loss_weights[batch.targets] += 1 / 8 if batch.loss_weight is None else batch.loss_weight
+        draws[batch.seeds] += 1
+        loss_weights[batch.seeds] += 1 / 8 if batch.loss_weight is None else batch.loss_weight
     exact = ops.aggregate(whole(data.graph), data.features, "gcn")
-    torch.testing.assert_close((sums / draws)[data.train], exact[data.train], rtol=0.08, atol=0)
-    assert (loss_weights[data.train] / 3000).tolist() == pytest.approx([1 / 8] * 8, rel=0.15)
+    torch.testing.assert_close(
+        (sums / draws)[data.train.nodes], exact[data.train.nodes], rtol=0.08, atol=0
+    )
+    assert (loss_weights[data.train.nodes] / 3000).tolist() == pytest.approx([1 / 8] * 8, rel=0.15)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -141,7 +141,7 @@ def test_the_mean_aggregate_over_many_draws_is_exact(sampler):
 def test_layerwise_inference_is_the_full_batch_pass(model, chunk_floats):
     learner = learner_for(DATA, model, "model.layers=3", "model.norm=batch", "model.residual=true")
     train_epochs(learner, 1)
-    network, data = learner.network.eval(), learner.sampler.data
+    network, data = learner.network.eval(), learner.data
     expected = full_batch(network, data)
     for nodes in (some_nodes(data.graph, count) for count in (1, 4, 80, 90)):
         assert_close(infer(learner, nodes, chunk_floats=chunk_floats), expected[nodes])
@@ -218,7 +218,7 @@ def test_awkward_graphs(shape, sampler):
 def test_batches_are_the_same_for_any_thread_count(sampler):
     data, drawn = dataset_on(random_graph(900, 0.03)), []
     for threads in (1, 64):
-        ops.set_threads(threads)
+        set_threads(threads)
         found = batches(learner_for(data, f"sampler={sampler}"))
         drawn.append(
             [
@@ -254,7 +254,7 @@ def test_cluster_normalises_by_the_subgraph():
     inside = torch.isin(torch.arange(90), nodes)
     cut = replace(DATA, graph=graph_of(adjacency_of(DATA.graph) * inside * inside[:, None]))
     assert_close(
-        learner.network(batch, DATA.features), full_batch(learner.network, cut)[batch.targets]
+        learner.network(batch, DATA.features), full_batch(learner.network, cut)[batch.seeds]
     )
 
 
@@ -272,7 +272,7 @@ def test_metis_finds_two_cliques_in_a_directed_graph():
     ids=" ".join,
 )
 def test_histories_become_exact_with_frozen_weights(sampler):
-    data = replace(DATA, train=torch.arange(90).int())
+    data = replace(DATA, train=Examples(torch.arange(90).int()))
     learner = learner_for(data, "model=gcn", "model.layers=3", *sampler)
     learner.start_epoch()
     for table in learner.history.tables:
@@ -280,7 +280,7 @@ def test_histories_become_exact_with_frozen_weights(sampler):
     exact, errors = full_batch(learner.network, data), []
     for epoch in range(3):
         found = [
-            learner.network(b, data.features, None, learner.history) - exact[b.targets]
+            learner.network(b, data.features, None, learner.history) - exact[b.seeds]
             for b in batches(learner, epoch)
         ]
         errors.append(torch.cat(found).abs().max())
@@ -297,7 +297,7 @@ def test_control_variate_errs_far_less_than_neighbor():
         train_epochs(learner, 5)  # leaves the history one step stale
         (batch,) = batches(learner, 9)
         outputs = learner.network(batch, data.features, None, learner.history)
-        errors[name] = (outputs - full_batch(learner.network, data)[batch.targets]).norm()
+        errors[name] = (outputs - full_batch(learner.network, data)[batch.seeds]).norm()
     assert 0 < errors["control_variate"] < errors["neighbor"] / 5
 
 
@@ -323,7 +323,7 @@ def test_ladies_keeps_row_sums_and_about_its_layer_size():
     last = batch.blocks[-1]
     assert_close(
         ops.aggregate(last, torch.ones(last.table_rows, 1), "sum")[:, 0],
-        data.graph.degree[batch.targets],
+        data.graph.degree[batch.seeds],
     )
     assert 170 < last.table_rows < 260
 
@@ -333,9 +333,9 @@ def test_a_shadow_output_does_not_depend_on_batch_mates():
         learner_for(DATA, "sampler=shadow", "sampler.fanouts=[2,2]", "model.layers=4"),
         ops.Key.of(0),
     )
-    together = learner.network(learner.sampler.batch(DATA.val, key), DATA.features)
+    together = learner.network(learner.sampler.batch(DATA.val.nodes, key), DATA.features)
     alone = [
         learner.network(learner.sampler.batch(seed, key), DATA.features)
-        for seed in DATA.val.split(1)
+        for seed in DATA.val.nodes.split(1)
     ]
     assert_close(together, torch.cat(alone))

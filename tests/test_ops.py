@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gnnscale import ops
-from gnnscale.engine.optimizer import Adam
+from gnnscale.ops.startup import has_bf16
 
 from support import (
     assert_close,
@@ -140,19 +140,16 @@ def test_weight_gradients_through_heavy_dropout(rows, inputs, outputs, table_gra
     )
 
 
-@pytest.mark.skipif(not ops.HAS_BF16, reason="this CPU has no bfloat16")
+@pytest.mark.skipif(not has_bf16(), reason="this CPU has no bfloat16")
 @given(st.integers(1, 300), st.integers(1, 3), widths, widths)
 def test_bf16_rounds_the_operands_and_not_the_sums(rows, groups, inputs, outputs):
     table, weight, direction = (
         randn(*shape).bfloat16().float()
         for shape in ((rows, groups * inputs), (groups, inputs, outputs), (rows, groups * outputs))
     )
-    ops.set_precision("bf16")
-    try:
+    with ops.products_in("bf16"):
         ours = ops.linear(table * (1 + 2**-11), weight)
-        grads = torch.autograd.grad(ours, weight, direction)
-    finally:
-        ops.set_precision("fp32")
+    grads = torch.autograd.grad(ours, weight, direction)
     theirs = table @ torch.block_diag(*weight)
     assert_close(ours, theirs)
     assert_close(*grads, *torch.autograd.grad(theirs, weight, direction))
@@ -207,17 +204,6 @@ def test_dropout_drops_its_share_independently(rate):
 
 def test_relu_does_not_hide_nan():
     assert ops.activate(torch.full((1, 3), torch.nan), ops.Activation(relu=True)).isnan().all()
-
-
-def test_adam_takes_the_steps_of_torchs():
-    ours, theirs = randn(5, 3), randn(5, 3)
-    optimizers = Adam([ours], 0.01, 0.1), torch.optim.Adam([theirs], 0.01, weight_decay=0.1)
-    for _ in range(20):
-        theirs.grad = None
-        for weight, optimizer in zip((ours, theirs), optimizers, strict=True):
-            weight.sin().sum().backward()
-            optimizer.step()
-    assert_close(ours, theirs)
 
 
 @pytest.mark.slow

@@ -10,7 +10,9 @@ from pyarrow import parquet
 from sklearn import metrics
 
 import gnnscale
-from gnnscale.tasks import Classification, MultiLabel, Regression
+from gnnscale.tasks.objectives import Classification, MultiLabel, Regression
+
+from support import loaded
 
 CLASSES = ["=cmd()", "-1", "plain"]
 
@@ -120,15 +122,13 @@ def test_fastrp_carries_over_and_node2vec_says_that_it_does_not(cli):
     "settings", [["dataset.typed=true", "model=hgt"], ["sampler=shadow"]], ids=" ".join
 )
 def test_predictions_give_the_runs_test_score(cli, settings):
-    from support import loaded
-
     result = cli.train("dataset.nodes=1500", "train.epochs=5", *settings)
     data, said = (
         loaded("dataset.nodes=1500", *settings),
         torch.tensor([int(row["prediction"]) for row in predicted(cli)]),
     )
-    assert len(said) == data.about["subjects"][1]
-    assert float((said[data.test] == data.labels[data.test]).float().mean()) == pytest.approx(
+    assert len(said) == len(data.schema.labelled_nodes)
+    assert float((said[data.test.nodes] == data.test.labels).float().mean()) == pytest.approx(
         result["test"]
     )
 

@@ -17,7 +17,7 @@ from torch_geometric.io import read_planetoid_data
 
 from gnnscale.errors import UserError
 
-from support import adjacency_of, assert_close, loaded
+from support import adjacency_of, assert_close, labels_by_node, loaded
 
 X, Y = np.arange(12, dtype=np.float32).reshape(6, 2) / 4, np.array([0, 1, 2, 0, 1, 2])
 EDGES, SPLIT = np.array([[0, 1, 4], [1, 2, 3]]), [[0, 1, 2], [3], [4, 5]]
@@ -58,8 +58,8 @@ LAYOUTS = {
 
 def assert_is_the_sample(data):
     assert_close(adjacency_of(data.graph), torch.tensor((MATRIX + MATRIX.T).toarray()).float())
-    assert (data.features.tolist(), data.labels.tolist()) == (X.tolist(), Y.tolist())
-    assert [part.tolist() for part in (data.train, data.val, data.test)] == SPLIT
+    assert (data.features.tolist(), labels_by_node(data).tolist()) == (X.tolist(), Y.tolist())
+    assert [part.nodes.tolist() for part in (data.train, data.val, data.test)] == SPLIT
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -104,9 +104,9 @@ def test_planetoid_is_what_pyg_reads(public_data, name):
     assert ours.graph.indices.long().equal(theirs.edge_index[0])
     assert ours.graph.indptr.diff().equal(theirs.edge_index[1].bincount(minlength=len(theirs.x)))
     for part in ("train", "val", "test"):
-        nodes = getattr(ours, part).long()
+        nodes = getattr(ours, part).nodes.long()
         assert nodes.equal(theirs[f"{part}_mask"].nonzero().flatten())
-        assert ours.labels[nodes].equal(theirs.y[nodes])
+        assert getattr(ours, part).labels.equal(theirs.y[nodes])
 
 
 def test_a_planetoid_file_cannot_run_code(tmp_path):

@@ -13,6 +13,7 @@ from gnnscale.config import overrides
 from gnnscale.runs.folder import RunFolder
 from gnnscale.runs.report import plots
 from gnnscale.runs.report.rows import compare, find_runs
+from gnnscale.runs.result import GraphSize, PeakMemory, Result
 
 HOSTILE = "=<script>alert(1)</script> $x^ | [red]"
 
@@ -37,9 +38,8 @@ def runs(tmp_path):
         folder.log.touch()
         folder.append_metrics([{"epoch": 1, "val": val, "seconds": 1, "elapsed": 1}] * bool(val))
         if status:
-            folder.write_result(
-                status, metric="accuracy", val=val, test=test, peak_memory_mib={"working": working}
-            )
+            memory = PeakMemory(working=working)
+            folder.write_result(Result(status, None, "accuracy", val, test, peak_memory_mib=memory))
     with folder.metrics.open("a") as file:
         file.write('{"epoch": 2, "va')
     return tmp_path / "runs"
@@ -50,7 +50,7 @@ def test_rows_gather_seeds_and_rank_by_validation(runs):
     assert comparison.keys == ["sampler"]
     assert [row.name for row in comparison.rows] == ["best", HOSTILE, "lean", "killed", "huge"]
     lean = comparison.rows[2]
-    assert (lean.mean("val"), lean.deviation("val")) == pytest.approx((0.71, 0.02 / 2**0.5))
+    assert (lean.score("val"), lean.deviation("val")) == pytest.approx((0.71, 0.02 / 2**0.5))
     assert [row.outcome for row in comparison.rows[2:]] == [
         "2 finished, 1 failed",
         "1 unfinished",
@@ -90,7 +90,7 @@ def test_a_folder_without_runs_gets_a_message(cli):
 def test_runs_on_changed_files_are_not_seeds_of_one_setting(runs):
     for number in (0, 1):
         RunFolder(runs / str(number)).write_result(
-            "finished", val=0.5, graph={"checksum": str(number)}
+            Result("finished", val=0.5, graph=GraphSize(checksum=str(number)))
         )
     assert [len(row.runs) for row in compare(find_runs([runs / "0", runs / "1"])).rows] == [1, 1]
 
@@ -98,4 +98,4 @@ def test_runs_on_changed_files_are_not_seeds_of_one_setting(runs):
 def test_a_repeated_seed_counts_once(runs):
     shutil.copytree(runs / "0", runs / "again")
     (lean,) = (row for row in compare(find_runs([runs])).rows if row.name == "lean")
-    assert lean.mean("val") == pytest.approx(0.71)
+    assert lean.score("val") == pytest.approx(0.71)

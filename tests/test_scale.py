@@ -8,10 +8,11 @@ import sys
 import pytest
 import torch
 
-from gnnscale import memory, ops
-from gnnscale.engine.placement import Placement
+from gnnscale import ops
 from gnnscale.core.graph import Graph
-from gnnscale.transforms.partition import partition
+from gnnscale.engine.placement import Placement
+from gnnscale.runtime.memory import Memory, parse_size
+from gnnscale.transforms.partition import Partition
 
 from support import (
     assert_close,
@@ -33,7 +34,7 @@ def test_two_processes_give_the_gradients_of_one(cli):
     one = cli.train(*settings, "sampler.batch_size=400", name="one")
     two = cli.train(*settings, "sampler.batch_size=200", "hardware.processes=2", name="two")
     states = [torch.load(cli.folder / name / "state.pt")["optimizer"] for name in ("one", "two")]
-    for (ours, _, _), (theirs, _, _) in zip(*states, strict=True):
+    for (ours, _, _), (theirs, _, _) in zip(*map(dict.values, states), strict=True):
         torch.testing.assert_close(ours, theirs, atol=1e-7, rtol=1e-4)
     assert two["test"] == pytest.approx(one["test"], abs=0.005)
     assert len(two["peak_memory_mib"]["ranks"]) == 2
@@ -109,18 +110,17 @@ def test_launchers(cli, launcher):
 def test_inference_through_mapped_tables(monkeypatch):
     data = dataset_on(random_graph())
     learner = learner_for(data, "model.layers=3")
-    expected = infer(learner, data.val)
+    expected = infer(learner, data.val.nodes)
     monkeypatch.setattr("gnnscale.engine.placement.SMALL_BYTES", 1)
-    monkeypatch.setattr(memory, "available_bytes", lambda: 0)
+    monkeypatch.setattr(Memory, "available", lambda _: 0)
     assert not Placement().table(5, 5).untyped_storage().resizable()
-    assert_close(infer(learner, data.val), expected)
+    assert_close(infer(learner, data.val.nodes), expected)
 
 
 def test_coarsened_parts_are_about_as_good_as_metis(monkeypatch):
     data = loaded("dataset.nodes=30000", "dataset.homophily=0.8")
-    _, direct = partition(data, 10, "metis")
-    monkeypatch.setattr("gnnscale.transforms.partition.MOST_METIS_EDGES", 2**16)
-    members, coarsened = partition(data, 10, "metis")
+    _, direct = Partition(10, "metis")(data.graph, data.folder)
+    members, coarsened = Partition(10, "metis", 2**16)(data.graph, data.folder)
     assert coarsened < direct + 0.1 < 0.5
     # A group, which is not split, is up to a third of a part.
     assert members.degree.max() < 1.4 * 3000
@@ -152,12 +152,12 @@ def test_edges_past_two_to_the_31(tmp_path):
     ],
 )
 def test_sizes(text, size):
-    assert memory.parse_size(text) == size
+    assert parse_size(text) == size
 
 
 def test_histories_that_together_do_not_fit_go_to_a_file(monkeypatch):
     monkeypatch.setattr("gnnscale.engine.placement.SMALL_BYTES", 1)
-    monkeypatch.setattr(memory, "available_bytes", lambda: 10 * 4 * 60 * 8)  # room for ten tables
+    monkeypatch.setattr(Memory, "available", lambda _: 10 * 4 * 60 * 8)  # room for ten tables
     learner = learner_for(dataset_on(random_graph()), "sampler=gas", "model.layers=16")
     learner.start_epoch()
     assert not any(table.untyped_storage().resizable() for table in learner.history.tables)

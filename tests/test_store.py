@@ -10,16 +10,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gnnscale.store.cache import cached_folder
-from gnnscale.data import adjacency, store
 from gnnscale.datasets.files import Files
-from gnnscale.transforms.inductive import training_part
-from gnnscale.store.labels import draw_split
-from gnnscale.store.source import EdgeChunk, RawGraph, Source
 from gnnscale.datasets.synthetic import Karate, Synthetic
 from gnnscale.errors import UserError
+from gnnscale.store import adjacency, prepared
+from gnnscale.store.cache import cached_folder
+from gnnscale.store.labels import draw_split
+from gnnscale.store.source import EdgeChunk, RawGraph, Source
+from gnnscale.transforms.inductive import TrainingPart
 
-from support import adjacency_of, assert_close, small_npz
+from support import adjacency_of, assert_close, labels_by_node, small_npz
 
 edges = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9), st.integers(1, 9)), max_size=30)
 
@@ -35,25 +35,25 @@ def test_edges_are_sorted_and_merged_across_chunks(tmp_path_factory, chunks, dir
     folder = tmp_path_factory.mktemp("store")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(adjacency, "MERGE", 7)
-        store.write_store(
+        prepared.write_store(
             RawGraph("g", 12, given, [np.ones((12, 1))], None, directed=directed),
             folder,
             Source(),
         )
-    graph = store.open_store(folder).graph
+    graph = prepared.open_store(folder).graph
     assert_close(adjacency_of(graph), torch.tensor(sums / counts.clip(1)))
     assert graph.indices.tolist() == counts.nonzero()[1].tolist()
 
 
 def test_a_changed_file_is_never_served_stale(tmp_path):
     path = small_npz(tmp_path)
-    before, first = path.stat(), store.load(Files(path=str(path)))
-    assert store.load(Files(path=str(path))).folder == first.folder
+    before, first = path.stat(), prepared.load(Files(path=str(path)))
+    assert prepared.load(Files(path=str(path))).folder == first.folder
     time.sleep(0.02)
     small_npz(tmp_path, x=np.full((8, 2), 7, np.float32))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
-    assert (store.load(Files(path=str(path))).features == 7).all()
+    assert (prepared.load(Files(path=str(path))).features == 7).all()
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -68,12 +68,12 @@ def test_simultaneous_runs_build_once_and_a_failure_leaves_nothing(tmp_path):
             raise OSError("disk full")
 
     with pytest.raises(OSError):
-        cached_folder(tmp_path, "item", "", build)
+        cached_folder(tmp_path / "item", "", build)
     assert not (tmp_path / "item").exists()
     with ThreadPoolExecutor(4) as pool:
         found = list(
             pool.map(
-                lambda _: (cached_folder(tmp_path, "item", "", build) / "part").read_text(),
+                lambda _: (cached_folder(tmp_path / "item", "", build) / "part").read_text(),
                 range(4),
             )
         )
@@ -99,13 +99,13 @@ def test_simultaneous_runs_build_once_and_a_failure_leaves_nothing(tmp_path):
 )
 def test_a_bad_npz_gets_a_message(tmp_path, arrays, message):
     with pytest.raises(UserError, match=message):
-        store.load(Files(path=str(small_npz(tmp_path, **arrays))))
+        prepared.load(Files(path=str(small_npz(tmp_path, **arrays))))
 
 
 def test_a_large_npz_is_mapped_and_reads_the_same(tmp_path):
     x = np.asfortranarray(np.random.default_rng(0).random((50, 90_000), np.float32))
     assert_close(
-        store.load(Files(path=str(small_npz(tmp_path, x=x, y=np.arange(50) % 2)))).features,
+        prepared.load(Files(path=str(small_npz(tmp_path, x=x, y=np.arange(50) % 2)))).features,
         torch.tensor(x),
     )
 
@@ -122,22 +122,30 @@ def test_drawn_splits_are_stratified(labels, seed):
 
 
 def test_synthetic_has_hubs_and_homophily():
-    data = store.load(Synthetic(nodes=5000))
+    data = prepared.load(Synthetic(nodes=5000))
     graph = data.graph
     assert graph.degree.max() > 20 * graph.degree.median()
-    alike = data.labels[graph.indices] == data.labels.repeat_interleave(graph.indptr.diff())
+    alike = labels_by_node(data)[graph.indices] == labels_by_node(data).repeat_interleave(
+        graph.indptr.diff()
+    )
     assert 0.5 < alike.float().mean() < 0.7
 
 
 def test_karate_is_the_two_clubs():
-    data = store.load(Karate())
-    assert (data.graph.nodes, data.graph.edges, data.classes) == (34, 156, ["Mr. Hi", "Officer"])
-    assert not store.load(Karate(split_seed=1)).train.equal(data.train)
+    data = prepared.load(Karate())
+    assert (data.graph.nodes, data.graph.edges, data.schema.classes) == (
+        34,
+        156,
+        ["Mr. Hi", "Officer"],
+    )
+    assert not prepared.load(Karate(split_seed=1)).train.nodes.equal(data.train.nodes)
 
 
 def test_the_inductive_graph_holds_training_nodes_alone():
-    data = store.load(Synthetic(nodes=300))
-    part = training_part(data)
-    assert_close(adjacency_of(part.graph), adjacency_of(data.graph)[data.train][:, data.train])
-    assert part.features.equal(data.features[data.train])
-    assert part.labels[part.train].equal(data.labels[data.train])
+    data = prepared.load(Synthetic(nodes=300))
+    part = TrainingPart()(data)
+    kept = data.train.nodes
+    assert_close(adjacency_of(part.graph), adjacency_of(data.graph)[kept][:, kept])
+    assert part.features.equal(data.features[kept])
+    assert part.train.nodes.tolist() == list(range(len(kept)))
+    assert part.train.labels.equal(labels_by_node(data)[kept])

@@ -19,12 +19,12 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 from torch_geometric.data import Data, HeteroData
 
-from gnnscale.data import store
 from gnnscale.datasets.files import Files
-from gnnscale.store.ids import IdIndex, read_ids
 from gnnscale.errors import UserError
+from gnnscale.store import prepared
+from gnnscale.store.ids import IdIndex, read_ids
 
-from support import adjacency_of, assert_close, loaded
+from support import adjacency_of, assert_close, labels_by_node, loaded
 
 NODES = """\
 id,age,plan,label,split
@@ -46,7 +46,7 @@ def write(folder, nodes=NODES, edges=EDGES, ending="csv", encode=str.encode):
 
 
 def read(folder, nodes=NODES, edges=EDGES, **options):
-    return store.load(Files(path=write(folder, nodes, edges), **options))
+    return prepared.load(Files(path=write(folder, nodes, edges), **options))
 
 
 def assert_is_the_sample(data):
@@ -61,9 +61,13 @@ def assert_is_the_sample(data):
         [0, 0, 0, 1],
     ]
     assert_close(data.features, torch.tensor(expected))
-    assert [name.lower() for name in data.classes] == ["cat", "dog"]
-    assert data.labels.tolist() == [0, 1, 1, 0, 1, -1]
-    assert [part.tolist() for part in (data.train, data.val, data.test)] == [[0, 1, 2], [3], [4]]
+    assert [name.lower() for name in data.schema.classes] == ["cat", "dog"]
+    assert labels_by_node(data).tolist() == [0, 1, 1, 0, 1, -1]
+    assert [part.nodes.tolist() for part in (data.train, data.val, data.test)] == [
+        [0, 1, 2],
+        [3],
+        [4],
+    ]
     assert (data.graph.indices.tolist(), data.graph.weight.tolist()) == (
         [1, 0, 3, 2, 5, 4],
         [3, 3, 0.5, 0.5, 1, 1],
@@ -122,7 +126,7 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form):
     ],
 )
 def test_encodings_and_compression(tmp_path, ending, encode):
-    assert_is_the_sample(store.load(Files(path=write(tmp_path, ending=ending, encode=encode))))
+    assert_is_the_sample(prepared.load(Files(path=write(tmp_path, ending=ending, encode=encode))))
 
 
 def test_a_total_row_and_decomposed_accents_change_nothing(tmp_path):
@@ -141,7 +145,7 @@ def test_parquet(tmp_path):
             pyarrow.csv.read_csv(io.BytesIO(text.encode()), convert_options=texts),
             tmp_path / f"{name}.parquet",
         )
-    assert_is_the_sample(store.load(Files(path=str(tmp_path))))
+    assert_is_the_sample(prepared.load(Files(path=str(tmp_path))))
 
 
 @pytest.mark.parametrize("header", ["", "follower followed\n", "# a comment\n"])
@@ -170,7 +174,7 @@ def test_identifiers_labels_and_splits_never_become_features(tmp_path):
         **columns, size=lambda i: i % 5, score=lambda i: i / 7, label=lambda i: i % 2
     )
     data = read(tmp_path, *tables)
-    assert [column["name"] for column in data.about["encoding"]["columns"]["node"]] == [
+    assert [column["name"] for column in data.schema.encoding["columns"]["node"]] == [
         "size",
         "score",
     ]
@@ -199,14 +203,14 @@ def test_identifiers_labels_and_splits_never_become_features(tmp_path):
 )
 def test_the_task_follows_the_labels(tmp_path, label, task, classes):
     data = read(tmp_path, *many_rows(label=label))
-    assert (data.task, data.classes) == (task, classes)
+    assert (data.schema.label_kind, data.schema.classes) == (task, classes)
 
 
 def test_nodes_that_only_edges_name_stay_unlabelled(tmp_path):
     data = read(tmp_path, edges=EDGES + "7,stranger,1\n")
     assert read_ids(data)[6].as_py() == "stranger"
     assert data.features[6].tolist() == [0, 1, 0, 0]
-    assert 6 not in torch.cat([data.train, data.val, data.test])
+    assert 6 not in torch.cat([data.train.nodes, data.val.nodes, data.test.nodes])
 
 
 @pytest.mark.parametrize(
@@ -298,7 +302,7 @@ def write_typed(folder, cast="actor_id,movie_id\np0,m0\np1,m0\np1,m1\n"):
 
 
 def test_typed_tables(tmp_path):
-    data = store.load(write_typed(tmp_path))
+    data = prepared.load(write_typed(tmp_path))
     types = data.graph.types
     assert (types.names, types.starts, types.widths) == (
         ["actor", "city", "movie"],
@@ -312,21 +316,21 @@ def test_typed_tables(tmp_path):
         "rev_in",
     ]
     assert adjacency_of(data.graph).triu().nonzero().tolist() == [[0, 3], [1, 3], [1, 4], [2, 6]]
-    assert data.labels[3:].tolist() == [0, 1] * 5
-    assert data.train.min() >= 3
+    assert labels_by_node(data)[3:].tolist() == [0, 1] * 5
+    assert data.train.nodes.min() >= 3
 
 
 def test_an_edge_whose_ends_have_the_wrong_types_is_named(tmp_path):
     with pytest.raises(
         UserError, match=r"stars_in__movie.csv: data row 2 names 'm1' as a.* actor.*movie"
     ):
-        store.load(write_typed(tmp_path, "source,target\np0,m0\nm1,p1\n"))
+        prepared.load(write_typed(tmp_path, "source,target\np0,m0\nm1,p1\n"))
 
 
 def test_saved_pyg_objects(tmp_path):
     edges, y = torch.tensor([[0, 1], [1, 2]]), torch.arange(10) % 2
     torch.save(Data(torch.eye(10), edges, y=y), tmp_path / "plain.pt")
-    assert store.load(Files(path=str(tmp_path / "plain.pt"))).graph.edges == 4
+    assert prepared.load(Files(path=str(tmp_path / "plain.pt"))).graph.edges == 4
     typed = HeteroData({"a": {"x": torch.eye(10), "y": y}, "b": {"num_nodes": 3}})
     (
         typed["a", "to", "b"].edge_index,
@@ -334,14 +338,14 @@ def test_saved_pyg_objects(tmp_path):
         typed["b", "also", "a"].edge_index,
     ) = edges, edges.flip(0), edges
     torch.save(typed, tmp_path / "typed.pt")
-    types = store.load(Files(path=str(tmp_path / "typed.pt"))).graph.types
+    types = prepared.load(Files(path=str(tmp_path / "typed.pt"))).graph.types
     assert ([relation.name for relation in types.relations], types.widths) == (
         ["to", "back", "also", "rev_also"],
         [10, 0],
     )
     torch.save(Data(x=Path("code")), tmp_path / "code.pt")
     with pytest.raises(UserError, match="not run as code"):
-        store.load(Files(path=str(tmp_path / "code.pt")))
+        prepared.load(Files(path=str(tmp_path / "code.pt")))
 
 
 def test_a_pyg_dataset_by_name():
@@ -398,15 +402,15 @@ def test_virtual_node_and_edges(tmp_path):
 def test_public_samples_have_their_published_counts(
     public_data, folder, settings, nodes, rows, features, classes
 ):
-    data = store.open_store(
+    data = prepared.open_store(
         loaded("dataset=files", f"dataset.path={public_data / folder}", *settings).store
     )
-    assert (data.graph.nodes, data.features.shape[1], len(data.classes)) == (
+    assert (data.graph.nodes, data.features.shape[1], len(data.schema.classes)) == (
         nodes,
         features,
         classes,
     )
-    assert data.about["notes"][-1].startswith(f"{rows:,} edges read")
+    assert data.schema.notes[-1].startswith(f"{rows:,} edges read")
     if "texas" in folder:
         assert [len(part) for part in (data.train, data.val, data.test)] == [87, 59, 37]
     if folder == "twitch_engb":
@@ -458,14 +462,14 @@ def test_a_columns_kind(tmp_path, cell, width, kind):
     )
     assert (
         data.features.shape[1],
-        data.about["encoding"]["columns"]["node"][0]["kind"],
-        data.task,
+        data.schema.encoding["columns"]["node"][0]["kind"],
+        data.schema.label_kind,
     ) == (width, kind, "classes")
 
 
 def test_three_decimals_after_a_comma_are_not_thousands(tmp_path):
     nodes = "id;label\n" + "".join(f"n{i};{1 + i},125\n" for i in range(30))
-    assert read(tmp_path, nodes, "n0;n1\n").labels[:2].tolist() == [1.125, 2.125]
+    assert labels_by_node(read(tmp_path, nodes, "n0;n1\n"))[:2].tolist() == [1.125, 2.125]
 
 
 def test_a_file_of_labels_is_not_taken_for_features(tmp_path):

@@ -13,8 +13,6 @@ import test_ops
 import torch
 
 from gnnscale import ops
-from gnnscale.engine.placement import Placement
-from gnnscale.engine.replay import Replay
 from gnnscale.ops import backends
 
 from support import (
@@ -40,8 +38,8 @@ DATA = dataset_on(random_graph(40, 0.08))
 def triton_backend():
     """With segments so short that every small graph has hubs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(backends.PACKAGES, "cpu", "gnnscale.ops.cuda")
-        patch.setattr("gnnscale.ops.cuda.gather.SEGMENT", 8)
+        patch.setattr(backends, "cpu_backend", backends.cuda_backend)
+        patch.setattr("gnnscale.ops.cuda.gather.SHORT_SEGMENT", 8)
         yield
 
 
@@ -50,7 +48,9 @@ def blocks():
     nodes, none = some_nodes(graph, 9), some_nodes(graph, 0)
     yield whole(random_graph(30))
     yield whole(random_graph(3, 0))
-    yield ops.block_of(ops.sample_edges(graph, nodes, 3, ops.Key.of(0)), nodes, graph.weighted_degree)
+    yield ops.block_of(
+        ops.sample_edges(graph, nodes, 3, ops.Key.of(0)), nodes, graph.weighted_degree
+    )
     yield ops.block_of(ops.in_edges(graph, none), none, graph.weighted_degree)
 
 
@@ -143,9 +143,9 @@ def test_training_gives_the_cpus_results_and_makes_no_tensor_off_the_device(sett
         else DATA
     )
     cpu, gpu = learner_for(data, *settings), learner_for(data, *settings)
-    expected = train_epochs(cpu, 2), infer(cpu, data.val)
+    expected = train_epochs(cpu, 2), infer(cpu, data.val.nodes)
     with triton_backend(), torch.device("meta"):  # where a tensor lands if its device is forgotten
-        losses, outputs = train_epochs(gpu, 2), infer(gpu, data.val)
+        losses, outputs = train_epochs(gpu, 2), infer(gpu, data.val.nodes)
     assert losses == pytest.approx(expected[0], rel=1e-3)
     # Adam magnifies noise around zero.
     torch.testing.assert_close(outputs, expected[1], atol=0.02, rtol=0)
@@ -159,24 +159,22 @@ def test_training_gives_the_cpus_results_and_makes_no_tensor_off_the_device(sett
         ["model=gat", "model.attention_dropout=0.3", "model.heads=2"],
         ["model.aggregator=max"],
         ["model=mlp"],
+        ["model.aggregator=pool"],
         ["sampler=full", "model.norm=batch"],
     ],
     ids=" ".join,
 )
 def test_padding_changes_no_loss_gradient_or_statistic(model):
     settings = [
-        "hardware=cuda",
         "model.layers=3",
         *model,
         *["sampler.fanouts=2", "sampler.batch_size=4"] * ("sampler=full" not in model),
     ]
-    plain, padded = (
-        learner_for(DATA, *settings),
-        learner_for(DATA, *settings, "hardware.replay=true"),
-    )
-    items, key = DATA.train[: plain.sampler.batch_size], ops.Key.of(5)
+    plain, padded = learner_for(DATA, *settings), learner_for(DATA, *settings)
+    padded.sampler.fix_shapes()
+    items, key = plain.sampler.items[: plain.sampler.batch_size], ops.Key.of(5)
     expected, _ = plain.backward(items, key)
-    with triton_backend(), ops.padded(DATA.graph.nodes):
+    with triton_backend():
         loss, _ = padded.backward(items, key)
     assert_close(loss, expected)
     for ours, theirs in zip(padded.network.parameters(), plain.network.parameters(), strict=True):
@@ -185,32 +183,16 @@ def test_padding_changes_no_loss_gradient_or_statistic(model):
         assert_close(ours, theirs)
 
 
-def test_the_recorded_step_follows_its_key_tensor():
-    settings = ["hardware=cuda", "sampler.fanouts=2", "sampler.batch_size=4", "train.lr=0"]
-    plain, replay, losses = (
-        learner_for(DATA, *settings),
-        Replay(learner_for(DATA, *settings, "hardware.replay=true")),
-        set(),
-    )
-    for step in range(3):
-        replay.key.state.copy_(ops.Key.of(step).state)
-        with triton_backend():
-            loss = replay.padded_step()
-        assert_close(loss, plain.step(replay.items, ops.Key.of(step)))
-        losses.add(float(loss))
-    assert len(losses) == 3
-
-
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_staged_batches_train_as_resident_ones(sampler):
     """Features in 16 bits take the way that features in the host's memory take to a GPU."""
     half = replace(DATA, features=DATA.features.half())
     staged, resident = (
-        learner_for(data, f"sampler={sampler}", "model.input_dropout=0.2", placement=Placement())
+        learner_for(data, f"sampler={sampler}", "model.input_dropout=0.2")
         for data in (half, replace(half, features=half.features.float()))
     )
     assert train_epochs(staged, 2) == pytest.approx(train_epochs(resident, 2), rel=1e-4)
-    assert_close(infer(staged, DATA.val, chunk_floats=200), infer(resident, DATA.val))
+    assert_close(infer(staged, DATA.val.nodes, chunk_floats=200), infer(resident, DATA.val.nodes))
 
 
 @pytest.mark.slow

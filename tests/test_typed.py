@@ -8,10 +8,10 @@ import torch_geometric as pyg
 from torch.func import functional_call
 
 from gnnscale import nn, ops
-from gnnscale.transforms.inductive import training_part
-from gnnscale.transforms.metapaths import metapath_graph, parse
 from gnnscale.errors import UserError
 from gnnscale.nn.han import PathAttention
+from gnnscale.transforms.inductive import TrainingPart
+from gnnscale.transforms.metapaths import MetaPaths, parse
 
 from support import (
     SAMPLERS,
@@ -25,6 +25,7 @@ from support import (
     loaded,
     some_nodes,
     train_epochs,
+    training_loss,
     whole,
 )
 
@@ -78,7 +79,10 @@ def test_hgt_is_pygs(data):
         torch.randn(graph.nodes, 8, requires_grad=True),
     )
     nodes = some_nodes(graph, 30)
-    for block in (whole(graph), ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)):
+    for block in (
+        whole(graph),
+        ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree),
+    ):
         weights = {
             f"{name}_rel.weight": layer.by_relation[:, i].transpose(0, 1).flatten(0, 1)
             for i, name in enumerate("kv")
@@ -117,7 +121,7 @@ def test_hgt_on_a_block_with_no_messages(data):
 
 def test_han_is_pygs(data):
     graph, items = (
-        metapath_graph(data, ["item-user-item", "item-tag-item"], 10_000).graph,
+        MetaPaths(("item-user-item", "item-tag-item"), 10_000)(data).graph,
         data.graph.types.starts[1],
     )
     edges = {
@@ -125,7 +129,7 @@ def test_han_is_pygs(data):
         for kind, index in edge_indexes(graph).items()
     }
     layer, h = (
-        randomised(PathAttention(6, 8, False, 8, 2, heads=2)),
+        randomised(PathAttention(6, 8, False, 2, heads=2)),
         torch.randn(graph.nodes, 6, requires_grad=True),
     )
     weights = {
@@ -149,7 +153,7 @@ def test_metapath_neighbours_are_the_product_or_a_bounded_part_of_it(data):
     rates, rated = matrices(data.graph)[:2]
     product = (rates @ rated).fill_diagonal_(0) > 0
     (exact,), (capped,) = (
-        matrices(metapath_graph(data, ["item-user-item"], most).graph) > 0 for most in (10_000, 4)
+        matrices(MetaPaths(("item-user-item",), most)(data).graph) > 0 for most in (10_000, 4)
     )
     assert exact.equal(product)
     assert capped.sum(1).max() == 4
@@ -192,9 +196,9 @@ def test_fanouts_hold_for_each_relation(data):
         "sampler.relation_fanouts={user__rates__item:3}",
     )
     (batch,) = batches(learner)
-    drawn = ops.relation_indptr(batch.blocks[0]).diff().view(len(batch.targets), -1)
+    drawn = ops.relation_indptr(batch.blocks[0]).diff().view(len(batch.seeds), -1)
     assert drawn.equal(
-        matrices(data.graph).sum(2).T[batch.targets].long().minimum(torch.tensor([3, 1, 1, 1]))
+        matrices(data.graph).sum(2).T[batch.seeds].long().minimum(torch.tensor([3, 1, 1, 1]))
     )
     with pytest.raises(UserError, match="user__likes__item"):
         learner_for(data, "sampler.relation_fanouts={user__likes__item:3}")
@@ -223,11 +227,11 @@ def test_the_budget_sampler_does_not_starve_a_rare_type():
 @pytest.mark.parametrize("model", MODELS, ids=" ".join)
 def test_typed_models_learn_with_every_sampler(data, model, sampler):
     learner = learner_for(data, *model, f"sampler={sampler}", "model.dropout=0")
-    before = learner.task.losses(infer(learner, data.train), data.labels[data.train]).mean()
+    before = training_loss(learner)
     train_epochs(learner, 8)
-    outputs = infer(learner, data.train, chunk_floats=300)
-    assert learner.task.losses(outputs, data.labels[data.train]).mean() < before
-    assert_close(outputs, full_batch(learner.network, learner.sampler.data)[data.train])
+    outputs = infer(learner, data.train.nodes, chunk_floats=300)
+    assert training_loss(learner) < before
+    assert_close(outputs, full_batch(learner.network, learner.data)[data.train.nodes])
 
 
 @pytest.mark.parametrize("model", MODELS, ids=" ".join)
@@ -246,8 +250,8 @@ def test_taking_everything_is_full_batch(data, model):
 
 
 def test_the_inductive_graph_keeps_the_other_types(data):
-    part, items = training_part(data), data.graph.types.starts[1]
-    kept = torch.cat([data.train, torch.arange(items, data.graph.nodes)])
+    part, items = TrainingPart()(data), data.graph.types.starts[1]
+    kept = torch.cat([data.train.nodes, torch.arange(items, data.graph.nodes)])
     assert matrices(part.graph).equal(matrices(data.graph)[:, kept][:, :, kept])
     assert part.graph.types.starts[1] == len(data.train)
 

@@ -70,8 +70,8 @@ class PathAttention(Layer):
             )
             scores = torch.stack(list(keys)) @ self.query[0, 0]
             self.scores.lerp_(scores.detach(), MOMENTUM)
-        out = sum(weight * rows for weight, rows in zip(scores.softmax(0), by_path, strict=True))
-        return ops.activate(out, activation)
+        first, *rest = map(torch.mul, scores.softmax(0), by_path)
+        return ops.activate(sum(rest, first), activation)
 
 
 class HAN(Network):

@@ -1,8 +1,9 @@
-"""The primitives as Triton kernels and torch calls, under the names that the CPU has."""
+"""The primitives as Triton kernels and torch calls, as `ops/backends.py` describes them."""
 
 from gnnscale.ops.cuda.attention import attend, attend_backward
+from gnnscale.ops.cuda.finishing import column_sums
 from gnnscale.ops.cuda.hashing import integers, uniform
-from gnnscale.ops.cuda.linear import column_sums, transform
+from gnnscale.ops.cuda.linear import transform
 from gnnscale.ops.cuda.maximum import maximum
 from gnnscale.ops.cuda.numbering import ascending, relabel, transpose
 from gnnscale.ops.cuda.sampling import (

@@ -1,22 +1,23 @@
-"""Graph attention from two kernels, with a number for each edge and head and never a row.
+"""Graph attention, with a number for each edge and head and never a row.
 
-The entries of a block are its edges, then each destination's own row. Arrays are (heads, entries).
+The entries of a block are its edges, then each destination's own row. Arrays are (entries, heads).
 """
 
 import torch
 import torch.nn.functional as F
-import triton
 import triton.language as tl
 from torch import Tensor
 
-from gnnscale.ops.cuda.gather import gather, tile
-from gnnscale.ops.cuda.hashing import below, hashes
-from gnnscale.ops.cuda.launch import launch
+from gnnscale.ops.cuda.gather import Heads, gather, tile
+from gnnscale.ops.cuda.hashing import below, hash64
+from gnnscale.ops.cuda.launch import ceil_div, kernel, launch, launch_over, places
 from gnnscale.ops.cuda.numbering import edge_rows
 from gnnscale.ops.forms import CHANCE_BITS, SLOPE, Attention, Mixing, Transposed
 
+RUN = 64  # entries that one row of a sum over all of them takes
 
-@triton.jit
+
+@kernel("table", "vectors")
 def _dots(
     table,
     ids,
@@ -24,160 +25,180 @@ def _dots(
     rows,
     out,
     count,
-    stride,
-    head_stride,
-    HEADS: tl.constexpr,
+    STRIDE: tl.constexpr,
+    HEAD_STRIDE: tl.constexpr,
     WIDTH: tl.constexpr,
+    HEADS: tl.constexpr,
     ROWS: tl.constexpr,
+    LANES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ):
-    e = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    live = e < count
-    left = table + tl.load(ids + e, live, 0).to(tl.int64) * stride
-    right = vectors + (e * 0 if rows is None else tl.load(rows + e, live, 0) * (HEADS * WIDTH))
-    to = out + e
-    for _ in range(HEADS):
-        sums = tl.zeros((ROWS, COLUMNS), tl.float32)
-        for first in range(0, WIDTH, COLUMNS):
-            columns = (first + tl.arange(0, COLUMNS))[None, :]
-            inside = live[:, None] & (columns < WIDTH)
-            sums += tl.load(left[:, None] + columns, inside, 0.0) * tl.load(
-                right[:, None] + columns, inside, 0.0
-            )
-        tl.store(to, tl.sum(sums, 1), live)
-        left = left + head_stride
-        right = right + WIDTH
-        to = to + count
+    lane = tl.arange(0, ROWS * LANES)
+    e = tl.program_id(0).to(tl.int64) * ROWS + lane // LANES
+    head = lane % LANES
+    live = (e < count) & (head < HEADS)
+    row = e if ids is None else tl.load(ids + e, live, 0).to(tl.int64)
+    vector = e * 0 if rows is None else tl.load(rows + e, live, 0).to(tl.int64)
+    left = (table + row * STRIDE + head * HEAD_STRIDE)[:, None]
+    right = (vectors + (vector * HEADS + head) * WIDTH)[:, None]
+    sums = tl.zeros((ROWS * LANES, COLUMNS), tl.float32)
+    for first in range(0, WIDTH, COLUMNS):
+        columns = (first + tl.arange(0, COLUMNS))[None, :]
+        inside = live[:, None] & (columns < WIDTH)
+        sums += tl.load(left + columns, inside, 0.0) * tl.load(right + columns, inside, 0.0)
+    tl.store(out + e * HEADS + head, tl.sum(sums, 1), live)
+
+
+@kernel()
+def _dropout(count, key, ids, indptr, rows, edges, heads, keep, certain, out, BLOCK: tl.constexpr):
+    at, live = places(count, BLOCK)
+    entry = at // heads
+    row = tl.load(rows + entry, live, 0)
+    place = tl.where(entry < edges, entry, tl.load(indptr + row + 1)) - tl.load(indptr + row)
+    draw = below(hash64(tl.load(key), tl.load(ids + row)), place * heads + at % heads, certain)
+    tl.store(out + at, tl.where(draw < keep, certain / keep, 0.0), live)
 
 
 class _Entries:
     def __init__(self, work: Attention) -> None:
         self.work = work
         self.edges = len(work.sources)
-        self.heads, self.width = work.source_vector.shape
-        self.shared = work.table.shape[1] == self.width
-        rows, real = edge_rows(work.indptr, self.edges)
-        self.asks = work.queries.shape[1] > 0
-        self.slope, self.own = (1.0, work.own[:0]) if self.asks else (SLOPE, work.own)
+        self.heads = Heads(*work.source_vector.shape)
+        self.has_queries = work.queries.shape[1] > 0
+        self.slope = 1.0 if self.has_queries else SLOPE
+        self.own = work.own[:0] if self.has_queries else work.own
         self.values = work.table[:, work.queries.shape[1] :]
-        self.rows = torch.cat([rows, torch.arange(len(self.own), device=rows.device)])
-        self.real = F.pad(real, (0, len(self.own)), value=True)
         self.ids = torch.cat([work.sources, self.own])
-        places = torch.arange(len(self.ids), dtype=torch.int32, device=rows.device)
-        self.by_row = Mixing.summing(work.indptr, places[: self.edges], places[self.edges :])
+        self.places = torch.arange(len(self.ids), dtype=torch.int32, device=self.ids.device)
+        self.rows = torch.cat([edge_rows(work.indptr, self.edges), self.places[: len(self.own)]])
+        self.by_row = Mixing.summing(
+            work.indptr, self.places[: self.edges], self.places[self.edges :]
+        )
 
     def dots(
-        self, table: Tensor, ids: Tensor, vectors: Tensor, rows: Tensor | None = None
+        self, table: Tensor, ids: Tensor | None, vectors: Tensor, rows: Tensor | None = None
     ) -> Tensor:
-        """Each head's view of the table rows `ids`, times its vector, or its part of
-        `vectors[rows]`.
-        """
-        shape = tile(self.width)
-        out = table.new_empty(self.heads, len(ids))
-        sizes = len(ids), table.stride(0), 0 if self.shared else self.width
-        grid = (triton.cdiv(len(ids), shape["ROWS"]),)
+        """Each head's view of `table[ids]`, times its vector or its part of `vectors[rows]`."""
+        heads, width, _ = self.heads
+        out = table.new_empty(len(table if ids is None else ids), heads)
+        shape = tile(width, heads, widest=32)
         launch(
             _dots,
-            grid,
+            (ceil_div(len(out), shape["ROWS"]),),
             table,
             ids,
             vectors,
             rows,
             out,
-            *sizes,
-            HEADS=self.heads,
-            WIDTH=self.width,
+            len(out),
+            STRIDE=table.stride(0),
+            HEAD_STRIDE=width if table.shape[1] > width else 0,
+            WIDTH=width,
+            HEADS=heads,
             **shape,
         )
         return out
 
-    def row_sums(self, values: Tensor) -> Tensor:
-        return gather(self.by_row, values.T.contiguous()).T
+    def scores(self) -> Tensor:
+        work = self.work
+        if self.has_queries:
+            return self.dots(work.table, self.ids, work.queries, self.rows)
+        if 2 * len(work.table) < len(self.ids):
+            scores = self.dots(work.table, None, work.source_vector).index_select(0, self.ids)
+        else:
+            scores = self.dots(work.table, self.ids, work.source_vector)
+        return scores.add_(self.spread(self.dots(work.table, work.own, work.own_vector)))
 
-    def head(self, matrix: Tensor, head: int) -> Tensor:
-        first = 0 if matrix.shape[1] == self.width else head * self.width
-        return matrix[:, first : first + self.width]
+    def spread(self, by_destination: Tensor) -> Tensor:
+        return by_destination.index_select(0, self.rows)
 
     def weighing(self, values: Tensor) -> Mixing:
-        """The sum of each destination's entries, with one head's `values` as weights."""
-        work = self.work
-        values = values.contiguous()
-        mixing = Mixing.summing(work.indptr, work.sources, self.own)
+        """The sum of each destination's entries, with `values` as each head's weights."""
+        mixing = Mixing.summing(self.work.indptr, self.work.sources, self.own)
         return mixing._replace(weight=values[: self.edges], own_scale=values[self.edges :])
 
-    def spreading(self, back: Transposed, values: Tensor) -> Mixing:
+    def weighing_back(self, back: Transposed, values: Tensor) -> Mixing:
         """The transpose of `weighing`."""
-        mixing = Mixing.summing(back.indptr, back.sources)._replace(weight=values[back.order])
-        if len(self.own):
-            return mixing._replace(own=back.own, own_scale=values[self.edges :][back.own])
-        return mixing
+        mixing = Mixing.summing(back.indptr, back.sources)
+        mixing = mixing._replace(weight=values.index_select(0, back.order))
+        if not len(self.own):
+            return mixing
+        return mixing._replace(own=back.own, own_scale=values[self.edges :][back.own])
 
-    def dropout(self) -> Tensor | float:
+    def weighted_total(self, ids: Tensor, values: Tensor) -> Tensor:
+        """For each head, the sum of its view of the table rows `ids`, weighted by `values`."""
+        runs = torch.arange(0, len(ids) + RUN, RUN, device=ids.device).clamp_(max=len(ids))
+        mixing = Mixing.summing(runs, ids)._replace(weight=values)
+        return gather(mixing, self.work.table, heads=self.heads).sum(0).view(self.heads[:2])
+
+    def after_dropout(self, values: Tensor) -> Tensor:
         work = self.work
-        certain = 2**CHANCE_BITS
-        if work.keep == certain:
-            return 1.0
-        places = torch.cat([torch.arange(self.edges, device=work.own.device), work.indptr[1:]])
-        heads = torch.arange(self.heads, device=places.device).unsqueeze(1)
-        counters = (places - work.indptr[self.rows]) * self.heads + heads
-        return (below(hashes(work.key, work.ids)[self.rows], counters, certain) < work.keep) * (
-            certain / work.keep
-        )
+        if not len(work.key):
+            return values
+        factors = torch.empty_like(values)
+        arrays = work.key, work.ids, work.indptr, self.rows
+        sizes = self.edges, self.heads.count, work.keep, 2**CHANCE_BITS
+        launch_over(factors.numel(), _dropout, *arrays, *sizes, factors)
+        return factors.mul_(values)
 
 
 def attend(work: Attention) -> tuple[Tensor, Tensor]:
     entries = _Entries(work)
-    rows = entries.rows
-    if entries.asks:
-        raw = entries.dots(work.table, entries.ids, work.queries, rows)
-    else:
-        own = entries.dots(work.table, work.own, work.own_vector)
-        raw = entries.dots(work.table, entries.ids, work.source_vector) + own[:, rows]
-    scores = F.leaky_relu(raw, entries.slope).where(entries.real, -torch.inf)
-    top = raw.new_zeros(entries.heads, len(work.own))
-    top.scatter_reduce_(1, rows.expand_as(scores), scores, "amax", include_self=False)
-    shares = (scores - top[:, rows]).exp()
+    edges = slice(entries.edges)
+    raw = entries.scores()
+    shares = F.leaky_relu(raw, entries.slope)
+    shares.sub_(entries.spread(gather(entries.by_row, shares, maximum=True))).exp_()
+    shares[edges].masked_fill_((entries.places[edges] >= work.indptr[-1:]).unsqueeze(1), 0)
     if len(work.weight):
-        shares[:, : entries.edges] *= work.weight
-    shares /= entries.row_sums(shares)[:, rows]
-    out = work.table.new_empty(len(work.own), entries.heads * entries.width)
-    for h, kept in enumerate(shares * entries.dropout()):
-        gather(entries.weighing(kept), entries.head(entries.values, h), out=entries.head(out, h))
-    return out, shares.copysign(raw)
+        shares[edges] *= work.weight.unsqueeze(1)
+    shares /= entries.spread(gather(entries.by_row, shares))
+    weighing = entries.weighing(entries.after_dropout(shares))
+    return gather(weighing, entries.values, heads=entries.heads), shares.copysign(raw)
 
 
 def attend_backward(
     work: Attention, back: Transposed | None, signed: Tensor, grad: Tensor
 ) -> tuple[Tensor | None, Tensor, Tensor]:
+    """A share's sign is its score's side of the LeakyReLU."""
     entries = _Entries(work)
+    heads = entries.heads
     shares = signed.abs()
-    dropout = entries.dropout()
-    head = entries.head
-    to_share = entries.dots(entries.values, entries.ids, grad, entries.rows) * dropout
-    mean = entries.row_sums(shares * to_share)[:, entries.rows]
-    to_score = signed.maximum(-entries.slope * signed) * (to_share - mean)
-    to_vectors = grad.new_zeros(2, entries.heads, entries.width)
-    to_queries = torch.empty_like(work.queries)
-    to_own_score = entries.row_sums(to_score)
-    own_rows = work.table.index_select(0, entries.own)
-    for h in range(entries.heads):
-        pull = gather(entries.weighing(to_score[h]), head(work.table, h))
-        if entries.asks:
-            head(to_queries, h).copy_(pull)
-        else:
-            to_vectors[0, h] = pull.sum(0)
-            to_vectors[1, h] = to_own_score[h] @ head(own_rows, h)
+    to_share = entries.after_dropout(entries.dots(entries.values, entries.ids, grad, entries.rows))
+    to_share -= entries.spread(gather(entries.by_row, shares * to_share))
+    to_score = to_share.mul_(F.leaky_relu(signed, -entries.slope))
+    kept = entries.after_dropout(shares)
+
+    if entries.has_queries:
+        to_queries = gather(entries.weighing(to_score), work.table, heads=heads)
+        to_table = None
+        if back is not None:
+            to_table = torch.empty_like(work.table)
+            to_keys, to_values = to_table.chunk(2, 1)
+            gather(entries.weighing_back(back, to_score), work.queries, out=to_keys, heads=heads)
+            gather(entries.weighing_back(back, kept), grad, out=to_values, heads=heads)
+        return to_table, grad.new_zeros(2, *heads[:2]), to_queries
+
+    to_own_score = gather(entries.by_row, to_score)
+    to_vectors = torch.stack(
+        [
+            entries.weighted_total(entries.ids, to_score),
+            entries.weighted_total(work.own, to_own_score),
+        ]
+    )
     if back is None:
-        return None, to_vectors, to_queries
-    to_table = torch.zeros_like(work.table)
-    for h, kept in enumerate(shares * dropout):
-        to_values = head(to_table[:, work.queries.shape[1] :], h)
-        to_values += gather(entries.spreading(back, kept), head(grad, h))
-        by_score = entries.spreading(back, to_score[h])
-        if entries.asks:
-            gather(by_score, head(work.queries, h), out=head(to_table, h))
-        else:
-            to_source_score = gather(by_score, grad.new_ones(len(grad), 1)).squeeze(1)
-            to_values.addr_(to_source_score, work.source_vector[h])
-            to_values.index_add_(0, work.own, to_own_score[h].outer(work.own_vector[h]))
-    return to_table, to_vectors, to_queries
+        return None, to_vectors, work.queries
+    is_shared = work.table.shape[1] == heads.width
+    weighing = entries.weighing_back(back, kept)
+    to_table = gather(weighing, grad, heads=heads._replace(are_summed=is_shared))
+    # Each table row's part in the scores, as a source and as a destination, times the vectors.
+    as_source = gather(
+        entries.weighing_back(back, to_score),
+        grad.new_ones(len(grad), 1),
+        heads=Heads(heads.count, 1),
+    )
+    as_own = F.pad(to_own_score, (0, 0, 0, 1))[back.own]
+    vectors = [work.source_vector, work.own_vector]
+    if not is_shared:
+        vectors = [torch.block_diag(*each) for each in vectors]
+    to_table.addmm_(torch.cat([as_source, as_own], 1), torch.cat(vectors))
+    return to_table, to_vectors, work.queries

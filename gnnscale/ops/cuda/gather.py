@@ -1,57 +1,88 @@
 """The sparse product behind every aggregation.
 
-A program takes a few rows through their first SEGMENT edges. The rest of a hub's edges are cut
+A program takes a few rows through their first `segment` edges. The rest of a hub's edges are cut
 into segments that other programs reduce first, so no hub holds up a kernel, and since nothing is
-added atomically, the order of a sum never changes.
+added atomically, the order of a sum never changes. A tile has a lane for each row and head.
 """
+
+import functools
+from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from gnnscale.ops.cuda.launch import launch, optional
+from gnnscale.ops.cuda.launch import ceil_div, kernel, launch, optional, power_of_two
 from gnnscale.ops.forms import Mixing
 
-SEGMENT = 1024
+# Short segments finish sooner, but each takes a row of memory.
+SHORT_SEGMENT = 64
+LONG_SEGMENT = 512
+MANY_EDGES = 2**21
 TILE = 1024  # elements that a program holds
 WIDEST = 128
+WARPS = 4
+
+
+class Heads(NamedTuple):
+    """For a mixing with a weight for each head. Each head gives `width` columns."""
+
+    count: int
+    width: int
+    are_summed: bool = False  # or set side by side
 
 
 @triton.jit
-def _rows(table, mask, stride, u, live, columns, width, MAX: tl.constexpr):
-    inside = live[:, None] & (columns < width)[None, :]
-    at = u.to(tl.int64)[:, None] * stride + columns[None, :]
+def _terms(table, mask, at, inside, MAX: tl.constexpr):
+    values = tl.load(table + at, inside, float("-inf") if MAX else 0.0)
     if mask is not None:
-        inside = inside & (tl.load(mask + at, inside, 0) != 0)
-    return tl.load(table + at, inside, float("-inf") if MAX else 0.0)
+        values = tl.where(tl.load(mask + at, inside, 0) != 0, values, 0.0)
+    return values
 
 
 @triton.jit
 def _add_edges(
     sums,
-    sources,
-    weight,
-    source_scale,
+    edges,
     table,
     mask,
-    stride,
     e,
+    head,
     live,
-    columns,
-    width,
+    offsets,
+    in_row,
+    STRIDE: tl.constexpr,
+    HEADS: tl.constexpr,
     MAX: tl.constexpr,
+    weight,
+    source_scale,
 ):
-    u = tl.load(sources + e, live, 0)
-    terms = _rows(table, mask, stride, u, live, columns, width, MAX)
+    u = tl.load(edges + e, live, 0).to(tl.int64)
+    terms = _terms(table, mask, u[:, None] * STRIDE + offsets, live[:, None] & in_row, MAX)
     if weight is not None:
-        terms *= tl.load(weight + e, live, 0.0)[:, None]
+        terms *= tl.load(weight + e * HEADS + head, live, 0.0)[:, None]
     if source_scale is not None:
         terms *= tl.load(source_scale + u, live, 0.0)[:, None]
     return tl.maximum(sums, terms) if MAX else sums + terms
 
 
 @triton.jit
+def _holder(indptr, rows, e):
+    """The row that holds one edge, by a search of 128 places at a time."""
+    low = e * 0
+    span = low + rows
+    while span > 1:
+        step = (span + 127) // 128
+        probes = low + step * tl.arange(0, 128)
+        is_before = tl.load(indptr + probes, probes < low + span, e + 1) <= e
+        skipped = step * (tl.sum(is_before.to(tl.int32), 0) - 1)
+        low += skipped
+        span = tl.minimum(step, span - skipped)
+    return low
+
+
+@kernel("table", "mask", "partials")
 def _segments(
     indptr,
     sources,
@@ -61,54 +92,48 @@ def _segments(
     mask,
     partials,
     rows,
-    stride,
-    width,
-    SEGMENT: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
+    segment,
+    STRIDE: tl.constexpr,
+    HEAD_STRIDE: tl.constexpr,
+    READ: tl.constexpr,
+    WIDTH: tl.constexpr,
+    HEADS: tl.constexpr,
     MAX: tl.constexpr,
+    ROWS: tl.constexpr,
+    LANES: tl.constexpr,
+    COLUMNS: tl.constexpr,
 ):
-    """Only the row that holds a segment's first edge can have edges there past its own first
-    SEGMENT.
-    """
-    segment = tl.program_id(0).to(tl.int64)
-    first = segment * SEGMENT
-    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    low = segment * 0
-    high = segment * 0 + rows
-    while high - low > 1:
-        middle = (low + high) // 2
-        before = tl.load(indptr + middle) <= first
-        low = tl.where(before, middle, low)
-        high = tl.where(before, high, middle)
-    at = tl.maximum(first, tl.load(indptr + low) + SEGMENT)
-    end = tl.minimum(first + SEGMENT, tl.load(indptr + low + 1))
-    sums = tl.full((ROWS, COLUMNS), float("-inf") if MAX else 0.0, tl.float32)
-    while at < end:
-        e = at + tl.arange(0, ROWS)
-        sums = _add_edges(
-            sums,
-            sources,
-            weight,
-            source_scale,
-            table,
-            mask,
-            stride,
-            e,
-            e < end,
-            columns,
-            width,
-            MAX,
+    """Only the row with a segment's first edge can have edges there past its own first ones."""
+    number = tl.program_id(0).to(tl.int64)
+    first = number * segment
+    row = _holder(indptr, rows, first)
+    at = tl.maximum(first, tl.load(indptr + row) + segment)
+    end = tl.minimum(first + segment, tl.load(indptr + row + 1))
+    if at < end:
+        lane = tl.arange(0, ROWS * LANES)
+        head = lane % LANES
+        columns = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+        offsets = head[:, None] * HEAD_STRIDE + READ + columns
+        sums = tl.full((ROWS * LANES, COLUMNS), float("-inf") if MAX else 0.0, tl.float32)
+        while at < end:
+            for step in tl.static_range(4):
+                e = at + step * ROWS + lane // LANES
+                live = (e < end) & (head < HEADS)
+                sums = _add_edges(
+                    sums, sources, table, mask, e, head, live, offsets, columns < WIDTH,
+                    STRIDE, HEADS, MAX, weight, source_scale,
+                )  # fmt: skip
+            at += 4 * ROWS
+        by_row = tl.reshape(sums, (ROWS, LANES, COLUMNS))
+        heads = tl.arange(0, LANES)[:, None]
+        tl.store(
+            partials + (number * HEADS + heads) * WIDTH + columns,
+            tl.max(by_row, 0) if MAX else tl.sum(by_row, 0),
+            (heads < HEADS) & (columns < WIDTH),
         )
-        at += ROWS
-    tl.store(
-        partials + segment * width + columns,
-        tl.max(sums, 0) if MAX else tl.sum(sums, 0),
-        columns < width,
-    )
 
 
-@triton.jit
+@kernel("table", "mask", "partials", "out")
 def _gather(
     indptr,
     sources,
@@ -118,79 +143,86 @@ def _gather(
     mask,
     partials,
     rows,
-    stride,
-    width,
+    segment,
     row_scale,
     own,
     own_scale,
-    own_table,
     out,
-    own_out,
-    out_stride,
-    SEGMENT: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
+    STRIDE: tl.constexpr,
+    HEAD_STRIDE: tl.constexpr,
+    READ: tl.constexpr,
+    WIDTH: tl.constexpr,
+    HEADS: tl.constexpr,
     MAX: tl.constexpr,
+    ROWS: tl.constexpr,
+    LANES: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    OUT_STRIDE: tl.constexpr,
+    WRITE: tl.constexpr,
+    HAS_OWN: tl.constexpr,
+    SUMS_HEADS: tl.constexpr,
 ):
-    v = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    live = v < rows
-    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    sums = tl.full((ROWS, COLUMNS), float("-inf") if MAX else 0.0, tl.float32)
+    first = tl.program_id(0).to(tl.int64) * ROWS
+    lane = tl.arange(0, ROWS * LANES)
+    v = first + lane // LANES
+    head = lane % LANES
+    live = (v < rows) & (head < HEADS)
+    columns = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+    in_row = columns < WIDTH
+    offsets = head[:, None] * HEAD_STRIDE + columns
+    sums = tl.full((ROWS * LANES, COLUMNS), float("-inf") if MAX else 0.0, tl.float32)
     if sources is not None:
         e = tl.load(indptr + v, live, 0)
         end = tl.load(indptr + v + 1, live, 0)
-        own_end = tl.minimum(end, e + SEGMENT)
-        left = tl.max(own_end - e, 0)
+        own_end = tl.minimum(end, e + segment)
+        longest = tl.max(end - e, 0)
+        left = tl.minimum(longest, segment)
         while left > 0:
             for _ in tl.static_range(4):  # so that several rows are in flight
                 sums = _add_edges(
-                    sums,
-                    sources,
-                    weight,
-                    source_scale,
-                    table,
-                    mask,
-                    stride,
-                    e,
-                    e < own_end,
-                    columns,
-                    width,
-                    MAX,
-                )
+                    sums, sources, table, mask, e, head, e < own_end, offsets + READ, in_row,
+                    STRIDE, HEADS, MAX, weight, source_scale,
+                )  # fmt: skip
                 e += 1
             left -= 4
-        segment = own_end // SEGMENT
-        segments = tl.where(end > own_end, (end - 1) // SEGMENT + 1, segment)
-        left = tl.max(segments - segment, 0)
-        while left > 0:
-            terms = _rows(partials, None, width, segment, segment < segments, columns, width, MAX)
-            sums = tl.maximum(sums, terms) if MAX else sums + terms
-            segment += 1
-            left -= 1
+        if longest > segment:
+            number = own_end // segment
+            numbers = tl.where(end > own_end, (end - 1) // segment + 1, number)
+            left = tl.max(numbers - number, 0)
+            while left > 0:
+                for _ in tl.static_range(4):
+                    at = ((number * HEADS + head) * WIDTH)[:, None] + columns
+                    part = _terms(partials, None, at, (number < numbers)[:, None] & in_row, MAX)
+                    sums = tl.maximum(sums, part) if MAX else sums + part
+                    number += 1
+                left -= 4
         if row_scale is not None:
             sums *= tl.load(row_scale + v, live, 0.0)[:, None]
-    to = v[:, None] * out_stride + columns[None, :]
-    inside = live[:, None] & (columns < width)[None, :]
-    if own_table is not None:
-        u = v if own is None else tl.load(own + v, live, -1)
-        terms = _rows(own_table, mask, stride, u, live & (u >= 0), columns, width, False)
+    to = out + (v * OUT_STRIDE + head * WIDTH)[:, None] + columns
+    if HAS_OWN:
+        u = v if own is None else tl.load(own + v, live, -1).to(tl.int64)
+        inside = (live & (u >= 0))[:, None] & in_row
+        terms = _terms(table, mask, u[:, None] * STRIDE + offsets, inside, False)
         if own_scale is not None:
-            terms *= tl.load(own_scale + v, live, 0.0)[:, None]
-        if own_out is not None:
-            tl.store(own_out + to, terms, inside)
+            terms *= tl.load(own_scale + v * HEADS + head, live, 0.0)[:, None]
+        if WRITE > 0:
+            tl.store(to, terms, live[:, None] & in_row)
         else:
-            sums += terms
-    tl.store(out + to, sums, inside)
+            sums = tl.maximum(sums, tl.where(inside, terms, sums)) if MAX else sums + terms
+    if SUMS_HEADS:
+        row = (first + tl.arange(0, ROWS))[:, None]
+        total = tl.sum(tl.reshape(sums, (ROWS, LANES, COLUMNS)), 1)
+        tl.store(out + row * OUT_STRIDE + columns, total, (row < rows) & in_row)
+    else:
+        tl.store(to + WRITE, sums, live[:, None] & in_row)
 
 
-def tile(width: int) -> dict[str, int]:
-    columns = min(triton.next_power_of_2(width), WIDEST)
-    return {"ROWS": min(TILE // columns, 128), "COLUMNS": columns}
-
-
-def grid(rows: int, width: int) -> tuple[int, int]:
-    shape = tile(width)
-    return triton.cdiv(rows, shape["ROWS"]), triton.cdiv(width, shape["COLUMNS"])
+@functools.cache
+def tile(width: int, heads: int = 1, widest: int | None = None) -> dict[str, int]:
+    lanes = power_of_two(heads)
+    columns = min(power_of_two(width), widest or WIDEST, max(TILE // lanes, 1))
+    rows = min(max(TILE // (columns * lanes), 1), 128)
+    return {"ROWS": rows, "LANES": lanes, "COLUMNS": columns}
 
 
 def gather(
@@ -200,29 +232,51 @@ def gather(
     dtype: torch.dtype = torch.float32,
     out: Tensor | None = None,
     maximum: bool = False,
+    heads: Heads | None = None,
 ) -> Tensor:
-    """`mixing` applied to the masked table. Table and `out` may be ranges of columns of others."""
-    if mixing.is_identity and mask is None and not len(mixing.own_scale):
-        return table.to(dtype)
-    width = table.shape[1] // (1 + mixing.read_halves)
+    """`mixing` applied to the masked table. Table and `out` may be ranges of columns of others.
+
+    Heads share a table that is one head wide.
+    """
+    count, width, are_summed = heads or Heads(1, table.shape[1] // (1 + mixing.read_halves))
     if out is None:
-        out = table.new_empty(mixing.rows, mixing.width(table.shape[1]), dtype=dtype)
-    partials = table.new_empty(triton.cdiv(len(mixing.sources), SEGMENT), width)
-    edges = map(optional, (mixing.indptr, mixing.sources, mixing.weight, mixing.source_scale))
+        parts = 1 if are_summed else count * (1 + mixing.write_halves)
+        out = table.new_empty(mixing.rows, parts * width, dtype=dtype)
+    edges = len(mixing.sources)
+    segment = SHORT_SEGMENT if edges <= MANY_EDGES else LONG_SEGMENT
+    partials = table.new_empty(ceil_div(edges, segment), count * width)
+    shape = tile(width, count)
+    strips = ceil_div(width, shape["COLUMNS"])
     shared = (
-        *edges,
-        table[:, -width:],
+        *map(optional, (mixing.indptr, mixing.sources, mixing.weight, mixing.source_scale)),
+        table,
         mask,
         optional(partials),
         mixing.rows,
-        table.stride(0),
-        width,
+        segment,
     )
-    constants = {"SEGMENT": SEGMENT, "MAX": maximum, **tile(width)}
+    constants = {
+        "STRIDE": table.stride(0),
+        "HEAD_STRIDE": width if heads and table.shape[1] > width else 0,
+        "READ": width * mixing.read_halves,
+        "WIDTH": width,
+        "HEADS": count,
+        "MAX": maximum,
+        "num_warps": WARPS,
+        **shape,
+    }
     if len(partials) > 1:
-        launch(_segments, (len(partials), grid(1, width)[1]), *shared, **constants)
-    own = map(optional, (mixing.row_scale, mixing.own, mixing.own_scale))
-    own_table = table if len(mixing.own) or mixing.is_identity else None
-    outs = out[:, -width:], out if mixing.write_halves else None, out.stride(0)
-    launch(_gather, grid(mixing.rows, width), *shared, *own, own_table, *outs, **constants)
+        launch(_segments, (len(partials), strips), *shared, **constants)
+    launch(
+        _gather,
+        (ceil_div(mixing.rows, shape["ROWS"]), strips),
+        *shared,
+        *map(optional, (mixing.row_scale, mixing.own, mixing.own_scale)),
+        out,
+        OUT_STRIDE=out.stride(0),
+        WRITE=width * mixing.write_halves,
+        HAS_OWN=len(mixing.own) > 0 or mixing.is_identity,
+        SUMS_HEADS=are_summed,
+        **constants,
+    )
     return out

@@ -5,10 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gnnscale.ops.cuda.launch import launch
+from gnnscale.ops.cuda.launch import kernel, launch_over, places
 from gnnscale.ops.keys import Key
-
-BLOCK = 1024
 
 
 @triton.jit
@@ -20,41 +18,24 @@ def hash64(key, counter):
 
 
 @triton.jit
-def _hashes(keys, counters, out, count, BLOCK: tl.constexpr):
-    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    inside = at < count
-    tl.store(
-        out + at, hash64(tl.load(keys + at, inside, 0), tl.load(counters + at, inside, 0)), inside
-    )
+def below(key, counter, bound):
+    return (hash64(key, counter).to(tl.uint64) >> 32).to(tl.int64) * bound >> 32
 
 
-def hashes(keys: Tensor, counters: Tensor) -> Tensor:
-    keys, counters = (part.contiguous() for part in torch.broadcast_tensors(keys, counters.long()))
-    out = torch.empty_like(keys)
-    launch(
-        _hashes, (triton.cdiv(out.numel(), BLOCK),), keys, counters, out, out.numel(), BLOCK=BLOCK
-    )
-    return out
-
-
-def below(keys: Tensor, counters: Tensor, bounds: Tensor | int) -> Tensor:
-    return (hashes(keys, counters) >> 32 & 0xFFFFFFFF) * bounds >> 32
-
-
-@triton.jit
-def _hashes32(key, ids, out, count, BLOCK: tl.constexpr):
-    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+@kernel()
+def _hashes32(count, key, ids, out, BLOCK: tl.constexpr):
+    at, live = places(count, BLOCK)
     word = tl.load(key)
-    node = tl.load(ids + at, at < count, 0)
+    node = tl.load(ids + at, live, 0)
     z = (node.to(tl.uint32) ^ word.to(tl.uint32)) * 0x9E3779B1 + (word >> 32).to(tl.uint32)
     z = (z ^ (z >> 16)) * 0x85EBCA6B
     z = (z ^ (z >> 13)) * 0xC2B2AE35
-    tl.store(out + at, (z ^ (z >> 16)).to(tl.int64), at < count)
+    tl.store(out + at, (z ^ (z >> 16)).to(tl.int64), live)
 
 
 def hashes32(key: Key, ids: Tensor) -> Tensor:
     out = torch.empty_like(ids, dtype=torch.int64)
-    launch(_hashes32, (triton.cdiv(len(ids), BLOCK),), key.word, ids, out, len(ids), BLOCK=BLOCK)
+    launch_over(len(ids), _hashes32, key.word, ids, out)
     return out
 
 
@@ -62,5 +43,13 @@ def uniform(key: Key, ids: Tensor) -> Tensor:
     return (hashes32(key, ids) >> 8).float() * 2**-24
 
 
+@kernel()
+def _integers(count, key, out, BLOCK: tl.constexpr):
+    at, live = places(count, BLOCK)
+    tl.store(out + at, hash64(tl.load(key), at) & 0x7FFFFFFFFFFFFFFF, live)
+
+
 def integers(key: Key, count: int) -> Tensor:
-    return hashes(key.word, torch.arange(count, device=key.state.device)) & (2**63 - 1)
+    out = key.state.new_empty(count)
+    launch_over(count, _integers, key.word, out)
+    return out

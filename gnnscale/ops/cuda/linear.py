@@ -1,92 +1,143 @@
-"""Gather, multiply and finish: two Triton kernels around cuBLAS.
+"""Gather, multiply and finish.
 
-A mask is a byte for each element.
+The products are our own, since cuBLAS can neither apply a finish nor read a masked operand, and
+each would be one more pass over the largest arrays of a step.
 """
+
+from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from gnnscale.ops.backends import mode
+from gnnscale.ops.cuda.finishing import finish_rows, finishing, store_finished
 from gnnscale.ops.cuda.gather import gather
-from gnnscale.ops.cuda.hashing import hash64
-from gnnscale.ops.cuda.launch import launch, optional
-from gnnscale.ops.forms import CHANCE_BITS, Finish, Mixing
+from gnnscale.ops.cuda.launch import ceil_div, kernel, launch, power_of_two
+from gnnscale.ops.forms import Finish, Mixing, Transformed
+from gnnscale.ops.precision import Precision
 
-ROWS = 32
-SUMMED_TILES = 16  # by one program of the column sums
+
+class Tiling(NamedTuple):
+    height: int
+    width: int
+    depth: int
+    warps: int
+    stages: int
+
+
+PRODUCT = {
+    "fp32": Tiling(128, 64, 32, 4, 3),
+    "tf32": Tiling(128, 64, 32, 4, 3),
+    "bf16": Tiling(128, 64, 32, 4, 3),
+}
+CORRELATION = {
+    "fp32": Tiling(128, 128, 32, 8, 2),
+    "tf32": Tiling(128, 128, 32, 8, 2),
+    "bf16": Tiling(128, 128, 32, 8, 3),
+}
+CORRELATED_ROWS = 1024  # by one program
 
 
 @triton.jit
-def _finish(
-    made,
+def _dot(left, right, sums, PRECISION: tl.constexpr):
+    if PRECISION == "bf16":
+        sums = tl.dot(left.to(tl.bfloat16), right.to(tl.bfloat16), sums)
+    elif PRECISION == "tf32":
+        sums = tl.dot(left, right, sums, input_precision="tf32")
+    elif PRECISION == "ieee":
+        sums = tl.dot(left, right, sums, input_precision="ieee")
+    elif PRECISION == "bf16x6":
+        sums = tl.dot(left, right, sums, input_precision="bf16x6")
+    else:  # three products of tf32 halves are as exact as one in fp32, and use the tensor cores
+        sums = tl.dot(left, right, sums, input_precision="tf32x3")
+    return sums
+
+
+@kernel("matrix", "weight", "out", "mask")
+def _product(
+    matrix,
+    weight,
     bias,
-    key,
-    ids,
+    survivors,
+    scale,
     out,
     mask,
     rows,
-    width,
+    INNER: tl.constexpr,
+    WIDTH: tl.constexpr,
+    GROUPS: tl.constexpr,
     RELU: tl.constexpr,
-    KEEP: tl.constexpr,
-    BITS: tl.constexpr,
+    PRECISION: tl.constexpr,
     ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
 ):
-    v = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    strip = tl.program_id(1)
-    lanes = tl.arange(0, 64)
-    columns = strip * 64 + lanes
-    at = v[:, None] * width + columns[None, :]
-    passed = (v < rows)[:, None] & (columns < width)[None, :]
-    inside = passed
-    values = tl.load(made + at, inside, 0.0).to(tl.float32)
-    if bias is not None:
-        values += tl.load(bias + columns, columns < width, 0.0)[None, :]
-    if RELU:
-        passed = passed & ~(values <= 0)  # NaN passes
-    if KEEP < 1 << BITS:
-        row_key = hash64(tl.load(key), v if ids is None else tl.load(ids + v, v < rows, 0))
-        bits = tl.zeros((ROWS,), tl.int64)
-        for digit in tl.static_range(BITS):  # as `survivors` does on the CPU
-            if KEEP % (2 << digit) != 0:
-                word = hash64(row_key, strip * BITS + digit)
-                bits = bits | word if (KEEP >> digit) % 2 == 1 else bits & word
-        passed = passed & (((bits[:, None] >> lanes[None, :].to(tl.int64)) & 1) != 0)
-        values *= (1 << BITS) / KEEP
-    tl.store(out + at, tl.where(passed, values, 0.0), inside)
-    if mask is not None:
-        tl.store(mask + at, passed.to(tl.uint8), inside)
+    """`weight` is (groups, out, in). Programs that share rows run together, and so share a cache."""
+    strips: tl.constexpr = (WIDTH + COLUMNS - 1) // COLUMNS
+    program = tl.program_id(0)
+    group = program // strips % GROUPS
+    first = group * WIDTH + program % strips * COLUMNS
+    end = group * WIDTH + WIDTH
+    v = (program // (strips * GROUPS)).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    columns = (first + tl.arange(0, COLUMNS))[None, :]
+    sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for start in range(0, INNER, DEPTH):
+        k = start + tl.arange(0, DEPTH)
+        at = (v[:, None] * GROUPS + group) * INNER + k[None, :]
+        left = tl.load(matrix + at, (v < rows)[:, None] & (k < INNER)[None, :], 0.0)
+        at = columns.to(tl.int64) * INNER + k[:, None]
+        right = tl.load(weight + at, (columns < end) & (k < INNER)[:, None], 0.0)
+        sums = _dot(left, right, sums, PRECISION)
+    store_finished(
+        sums, bias, survivors, scale, out, mask, v, v < rows, first, end,
+        GROUPS * WIDTH, RELU, COLUMNS,
+    )  # fmt: skip
 
 
-def _finished(
-    made: Tensor, finish: Finish, keep_mask: bool, is_ours: bool
-) -> tuple[Tensor, Tensor | None]:
-    in_place = is_ours and made.dtype == torch.float32
-    if in_place and not (len(finish.bias) or finish.relu or finish.keep < 2**CHANCE_BITS):
-        return made, None
-    out = made if in_place else torch.empty_like(made, dtype=torch.float32)
-    mask = torch.empty_like(made, dtype=torch.uint8) if keep_mask else None
-    launch(
-        _finish,
-        (triton.cdiv(len(made), ROWS), triton.cdiv(made.shape[1], 64)),
-        made,
-        *map(optional, (finish.bias, finish.key, finish.ids)),
-        out,
-        mask,
-        *made.shape,
-        RELU=finish.relu,
-        KEEP=finish.keep,
-        BITS=CHANCE_BITS,
-        ROWS=ROWS,
-    )
-    return out, mask
+@kernel("matrix", "operand", "mask", "out")
+def _correlation(
+    matrix,
+    operand,
+    mask,
+    out,
+    rows,
+    INNER: tl.constexpr,
+    WIDTH: tl.constexpr,
+    GROUPS: tl.constexpr,
+    SHARE: tl.constexpr,
+    PRECISION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+):
+    """`operand.T @ matrix` for each group and each SHARE rows."""
+    strips: tl.constexpr = (INNER + COLUMNS - 1) // COLUMNS
+    bands: tl.constexpr = (WIDTH + ROWS - 1) // ROWS
+    program = tl.program_id(0)
+    part = (program // (strips * bands)).to(tl.int64)
+    group = part % GROUPS
+    inner = (program % strips * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+    outer = (program // strips % bands * ROWS + tl.arange(0, ROWS))[:, None]
+    sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for start in range(0, SHARE, DEPTH):
+        v = part // GROUPS * SHARE + start + tl.arange(0, DEPTH)
+        at = (v[None, :] * GROUPS + group) * WIDTH + outer
+        inside = (v < rows)[None, :] & (outer < WIDTH)
+        left = tl.load(operand + at, inside, 0.0)
+        if mask is not None:
+            left = tl.where(tl.load(mask + at, inside, 0) != 0, left, 0.0)
+        at = (v[:, None] * GROUPS + group) * INNER + inner
+        right = tl.load(matrix + at, (v < rows)[:, None] & (inner < INNER), 0.0)
+        sums = _dot(left, right, sums, PRECISION)
+    tl.store(out + (part * WIDTH + outer) * INNER + inner, sums, (outer < WIDTH) & (inner < INNER))
 
 
 def transform(
     mixing: Mixing,
     table: Tensor,
     finish: Finish | None,
+    precision: Precision,
     *,
     weight: Tensor | None = None,
     table_mask: Tensor | None = None,
@@ -94,43 +145,94 @@ def transform(
     operand_mask: Tensor | None = None,
     groups: int = 1,
     keep_mask: bool = False,
-) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-    """As the CPU's `transform`."""
-    multiplies = weight is not None or operand is not None
-    dtype = torch.bfloat16 if mode.bf16 and multiplies else torch.float32
-    rows = gather(mixing, table, table_mask, dtype)
-    sums = None
+) -> Transformed:
+    is_multiplied = weight is not None or operand is not None
+    dtype = torch.bfloat16 if precision == "bf16" and is_multiplied else torch.float32
+    rows = table
+    if not mixing.is_identity or table_mask is not None or len(mixing.own_scale):
+        rows = gather(mixing, table, table_mask, dtype)
+    out = sums = table.new_empty(0, 0)
+    mask = None
     if operand is not None:
-        operand = gather(Mixing.identity(operand), operand, operand_mask, dtype)
-        sums = (_grouped(rows, groups).mT @ _grouped(operand, groups)).float()
-    if finish is None:
-        return None, None, sums
-    if weight is not None:
-        rows = (_grouped(rows, groups) @ weight.to(dtype)).transpose(0, 1).flatten(1)
-    return *_finished(rows.contiguous(), finish, keep_mask, rows is not table), sums
+        sums = correlate(rows, operand, operand_mask, groups, precision)
+    if finish is not None:
+        width = rows.shape[1] if weight is None else groups * weight.shape[2]
+        in_place = weight is None and rows is not table
+        out = rows if in_place else table.new_empty(len(rows), width)
+        mask = torch.empty_like(out, dtype=torch.uint8) if keep_mask else None
+        if weight is not None:
+            multiply(rows, weight, finish, out, mask, precision)
+        elif not in_place or len(finish.bias) or finish.relu or len(finish.key):
+            finish_rows(rows, finish, out, mask)
+    return Transformed(out, mask, sums)
 
 
-def _grouped(matrix: Tensor, groups: int) -> Tensor:
-    return matrix.unflatten(1, (groups, matrix.shape[1] // groups)).transpose(0, 1)
+def multiply(
+    rows: Tensor,
+    weight: Tensor,
+    finish: Finish,
+    out: Tensor,
+    mask: Tensor | None,
+    precision: Precision,
+) -> None:
+    groups, inner, width = weight.shape
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    by_output = weight.new_empty(groups, width, inner, dtype=dtype).copy_(weight.mT)
+    tiling = PRODUCT[precision]
+    columns = _fitted(tiling.width, width)
+    launch(
+        _product,
+        (ceil_div(len(rows), tiling.height) * groups * ceil_div(width, columns),),
+        rows,
+        by_output,
+        *finishing(finish, out),
+        out,
+        mask,
+        len(rows),
+        INNER=inner,
+        WIDTH=width,
+        GROUPS=groups,
+        RELU=finish.relu,
+        PRECISION=precision,
+        ROWS=tiling.height,
+        COLUMNS=columns,
+        DEPTH=_fitted(tiling.depth, inner),
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
+    )
 
 
-@triton.jit
-def _column_sums(matrix, mask, out, rows, width, ROWS: tl.constexpr, TILES: tl.constexpr):
-    part = tl.program_id(0).to(tl.int64)
-    columns = tl.program_id(1) * 64 + tl.arange(0, 64)
-    sums = tl.zeros((ROWS, 64), tl.float32)
-    for tile in tl.static_range(TILES):
-        v = (part * TILES + tile) * ROWS + tl.arange(0, ROWS)
-        at = v[:, None] * width + columns[None, :]
-        inside = (v < rows)[:, None] & (columns < width)[None, :]
-        sums += tl.where(tl.load(mask + at, inside, 0) != 0, tl.load(matrix + at, inside, 0.0), 0.0)
-    tl.store(out + part * width + columns, tl.sum(sums, 0), columns < width)
+def correlate(
+    rows: Tensor, operand: Tensor, mask: Tensor | None, groups: int, precision: Precision
+) -> Tensor:
+    inner = rows.shape[1] // groups
+    width = operand.shape[1] // groups
+    parts = operand.new_empty(ceil_div(len(rows), CORRELATED_ROWS), groups, width, inner)
+    tiling = CORRELATION[precision]
+    height = _fitted(tiling.height, width)
+    columns = _fitted(tiling.width, inner)
+    launch(
+        _correlation,
+        (len(parts) * groups * ceil_div(width, height) * ceil_div(inner, columns),),
+        rows,
+        operand,
+        mask,
+        parts,
+        len(rows),
+        INNER=inner,
+        WIDTH=width,
+        GROUPS=groups,
+        SHARE=CORRELATED_ROWS,
+        PRECISION=precision,
+        ROWS=height,
+        COLUMNS=columns,
+        DEPTH=tiling.depth,
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
+    )
+    return parts.sum(0).mT
 
 
-def column_sums(matrix: Tensor, mask: Tensor | None) -> Tensor:
-    if mask is None:
-        return matrix.sum(0)
-    parts = matrix.new_empty(triton.cdiv(len(matrix), ROWS * SUMMED_TILES), matrix.shape[1])
-    grid = len(parts), triton.cdiv(matrix.shape[1], 64)
-    launch(_column_sums, grid, matrix, mask, parts, *matrix.shape, ROWS=ROWS, TILES=SUMMED_TILES)
-    return parts.sum(0)
+def _fitted(size: int, needed: int) -> int:
+    """A tile's side: no larger than needed, but at least what a tensor core takes."""
+    return max(32, min(size, power_of_two(needed)))

@@ -28,7 +28,7 @@ from support import (
 
 pytestmark = pytest.mark.gpu
 
-GPU = torch.device("cuda")
+GPU = torch.device("cuda", 0)
 DATA = dataset_on(random_graph(3000, 0.004))
 MODELS = [
     "model=gcn",
@@ -157,6 +157,26 @@ def test_a_product_rounds_its_operands_alone(precision, operands, error):
     exact = table.double() @ weight.double(), table.double().T @ direction.double()
     for ours, theirs in zip((out, grad), exact, strict=True):
         assert (ours - theirs).norm() / theirs.norm() < error
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
+@pytest.mark.parametrize(
+    ("inputs", "outputs"), [(7, 3), (64, 128), (128, 10), (100, 47), (256, 64)]
+)
+@pytest.mark.parametrize("table_grad", [False, True])
+def test_every_tile_shape_in_every_precision(precision, inputs, outputs, table_grad):
+    block = whole(DATA.graph)
+    table = torch.randn(block.table_rows, inputs, requires_grad=table_grad)
+    weight = torch.randn(2, inputs, outputs, requires_grad=True)
+    direction = torch.randn(block.destinations, outputs)
+    found = []
+    for device, chosen in ((HOST, "fp32"), (GPU, precision)):
+        with ops.products_in(chosen):
+            h, w = table.to(device), weight.to(device)
+            out = ops.convolve(ops.moved(block, device), h, w, None, "mean", dropping(h)).cpu()
+        found.append([out, *torch.autograd.grad(out, [weight, table][: 1 + table_grad], direction)])
+    for theirs, ours in zip(*found, strict=True):
+        assert (ours - theirs).norm() / theirs.norm() < (1e-5 if precision == "fp32" else 1e-2)
 
 
 @pytest.mark.parametrize("model", ["sage", "gat"])

@@ -382,7 +382,7 @@ def test_virtual_node_and_edges(tmp_path):
     [
         (
             "twitch_engb",
-            ["dataset.label=mature", "dataset.ignore=[days,views,operand]"],
+            ["dataset.label=mature", "dataset.ignore=[days,views,partner]"],
             7126,
             35324,
             3170,

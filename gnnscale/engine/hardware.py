@@ -35,6 +35,8 @@ def open_gpu(number: int, precision: ops.Precision, budget: int | None) -> torch
             "Lower hardware.processes."
         )
     device = torch.device("cuda", number)
+    if precision == "bf16" and torch.cuda.get_device_capability(device) < (8, 0):
+        raise UserError("hardware.precision=bf16 needs a GPU from Ampere on. Use fp32.")
     torch.cuda.set_device(device)
     # For the products that layers leave to torch. cuDNN, and so an LSTM, rounds unless told not to.
     torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"

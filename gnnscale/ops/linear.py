@@ -35,7 +35,7 @@ class _Transform(torch.autograd.Function):
         ctx.scale = activation.scale
         ctx.precision = current_precision()
         ctx.groups = 1 if weight is None or mixing.write_halves else len(weight)
-        out, mask, _ = backend(table).transform(
+        out, mask, _, rows = backend(table).transform(
             mixing,
             table,
             activation.finish(bias, table),
@@ -44,6 +44,9 @@ class _Transform(torch.autograd.Function):
             groups=ctx.groups,
             keep_mask=activation.masks and any(ctx.needs_input_grad),
         )
+        if rows is not None and not ctx.needs_input_grad[0]:  # all that the weight's gradient needs
+            table = rows
+            ctx.mixing = Mixing.identity(rows)
         ctx.save_for_backward(None if weight is None else table, weight, mask)
         return out
 
@@ -64,7 +67,7 @@ class _Transform(torch.autograd.Function):
             to_table = kernels.transform(back, grad, no_finish, ctx.precision, table_mask=mask).out
         elif wants_table:
             # One gather, of the gradient along the reversed edges, serves both products.
-            to_table, _, sums = kernels.transform(
+            to_table, _, sums, _ = kernels.transform(
                 backwards(mixing, ctx.block),
                 grad,
                 no_finish,
@@ -76,8 +79,8 @@ class _Transform(torch.autograd.Function):
             )
             to_weight = sums.reshape(weight.mT.shape).mT * scale
         elif weight is not None:
-            # Gathering the rows again is cheaper than having kept them.
-            _, _, sums = kernels.transform(
+            # On a CPU, gathering the rows again is cheaper than having kept them.
+            _, _, sums, _ = kernels.transform(
                 mixing,
                 table,
                 None,

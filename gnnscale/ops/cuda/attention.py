@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import triton.language as tl
 from torch import Tensor
 
-from gnnscale.ops.cuda.gather import Heads, gather, tile
+from gnnscale.ops.cuda.gather import WARPS, Heads, gather, tile
 from gnnscale.ops.cuda.hashing import below, hash64
 from gnnscale.ops.cuda.launch import ceil_div, kernel, launch, launch_over, places
 from gnnscale.ops.cuda.numbering import edge_rows
@@ -95,6 +95,7 @@ class _Entries:
             HEAD_STRIDE=width if table.shape[1] > width else 0,
             WIDTH=width,
             HEADS=heads,
+            num_warps=WARPS,
             **shape,
         )
         return out

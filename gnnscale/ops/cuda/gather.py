@@ -20,9 +20,9 @@ from gnnscale.ops.forms import Mixing
 SHORT_SEGMENT = 64
 LONG_SEGMENT = 512
 MANY_EDGES = 2**21
-TILE = 1024  # elements that a program holds
+TILE = 512  # elements that a program holds
 WIDEST = 128
-WARPS = 4
+WARPS = 1  # so that a program's rows wait for no others
 
 
 class Heads(NamedTuple):

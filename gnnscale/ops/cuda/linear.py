@@ -4,6 +4,7 @@ The products are our own, since cuBLAS can neither apply a finish nor read a mas
 each would be one more pass over the largest arrays of a step.
 """
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -19,38 +20,34 @@ from gnnscale.ops.precision import Precision
 
 
 class Tiling(NamedTuple):
+    method: str  # "bf16", or an `input_precision` of Triton's
     height: int
     width: int
-    depth: int
     warps: int
-    stages: int
 
 
+# The fastest on an H100. Sums of products of the operands' pieces (x3, x6) use the tensor cores,
+# and are at least as exact as the precision that they stand for.
 PRODUCT = {
-    "fp32": Tiling(128, 64, 32, 4, 3),
-    "tf32": Tiling(128, 64, 32, 4, 3),
-    "bf16": Tiling(128, 64, 32, 4, 3),
+    "fp32": Tiling("tf32x3", 64, 64, 4),
+    "tf32": Tiling("tf32", 64, 128, 4),
+    "bf16": Tiling("bf16", 64, 128, 4),
 }
 CORRELATION = {
-    "fp32": Tiling(128, 128, 32, 8, 2),
-    "tf32": Tiling(128, 128, 32, 8, 2),
-    "bf16": Tiling(128, 128, 32, 8, 3),
+    "fp32": Tiling("bf16x6", 128, 128, 8),
+    "tf32": Tiling("bf16x3", 128, 128, 8),
+    "bf16": Tiling("bf16", 128, 128, 8),
 }
+DEPTH = 32
 CORRELATED_ROWS = 1024  # by one program
 
 
 @triton.jit
-def _dot(left, right, sums, PRECISION: tl.constexpr):
-    if PRECISION == "bf16":
+def _dot(left, right, sums, METHOD: tl.constexpr):
+    if METHOD == "bf16":
         sums = tl.dot(left.to(tl.bfloat16), right.to(tl.bfloat16), sums)
-    elif PRECISION == "tf32":
-        sums = tl.dot(left, right, sums, input_precision="tf32")
-    elif PRECISION == "ieee":
-        sums = tl.dot(left, right, sums, input_precision="ieee")
-    elif PRECISION == "bf16x6":
-        sums = tl.dot(left, right, sums, input_precision="bf16x6")
-    else:  # three products of tf32 halves are as exact as one in fp32, and use the tensor cores
-        sums = tl.dot(left, right, sums, input_precision="tf32x3")
+    else:
+        sums = tl.dot(left, right, sums, input_precision=METHOD)
     return sums
 
 
@@ -68,12 +65,12 @@ def _product(
     WIDTH: tl.constexpr,
     GROUPS: tl.constexpr,
     RELU: tl.constexpr,
-    PRECISION: tl.constexpr,
+    METHOD: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ):
-    """`weight` is (groups, out, in). Programs that share rows run together, and so share a cache."""
+    """`weight` is (groups, out, in). Programs that share rows run together, for the cache."""
     strips: tl.constexpr = (WIDTH + COLUMNS - 1) // COLUMNS
     program = tl.program_id(0)
     group = program // strips % GROUPS
@@ -88,7 +85,7 @@ def _product(
         left = tl.load(matrix + at, (v < rows)[:, None] & (k < INNER)[None, :], 0.0)
         at = columns.to(tl.int64) * INNER + k[:, None]
         right = tl.load(weight + at, (columns < end) & (k < INNER)[:, None], 0.0)
-        sums = _dot(left, right, sums, PRECISION)
+        sums = _dot(left, right, sums, METHOD)
     store_finished(
         sums, bias, survivors, scale, out, mask, v, v < rows, first, end,
         GROUPS * WIDTH, RELU, COLUMNS,
@@ -106,7 +103,7 @@ def _correlation(
     WIDTH: tl.constexpr,
     GROUPS: tl.constexpr,
     SHARE: tl.constexpr,
-    PRECISION: tl.constexpr,
+    METHOD: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -129,7 +126,7 @@ def _correlation(
             left = tl.where(tl.load(mask + at, inside, 0) != 0, left, 0.0)
         at = (v[:, None] * GROUPS + group) * INNER + inner
         right = tl.load(matrix + at, (v < rows)[:, None] & (inner < INNER), 0.0)
-        sums = _dot(left, right, sums, PRECISION)
+        sums = _dot(left, right, sums, METHOD)
     tl.store(out + (part * WIDTH + outer) * INNER + inner, sums, (outer < WIDTH) & (inner < INNER))
 
 
@@ -164,7 +161,7 @@ def transform(
             multiply(rows, weight, finish, out, mask, precision)
         elif not in_place or len(finish.bias) or finish.relu or len(finish.key):
             finish_rows(rows, finish, out, mask)
-    return Transformed(out, mask, sums)
+    return Transformed(out, mask, sums, rows if weight is not None else None)
 
 
 def multiply(
@@ -193,12 +190,11 @@ def multiply(
         WIDTH=width,
         GROUPS=groups,
         RELU=finish.relu,
-        PRECISION=precision,
+        METHOD=_method(tiling, rows.device),
         ROWS=tiling.height,
         COLUMNS=columns,
-        DEPTH=_fitted(tiling.depth, inner),
+        DEPTH=DEPTH,
         num_warps=tiling.warps,
-        num_stages=tiling.stages,
     )
 
 
@@ -223,14 +219,20 @@ def correlate(
         WIDTH=width,
         GROUPS=groups,
         SHARE=CORRELATED_ROWS,
-        PRECISION=precision,
+        METHOD=_method(tiling, rows.device),
         ROWS=height,
         COLUMNS=columns,
-        DEPTH=tiling.depth,
+        DEPTH=DEPTH,
         num_warps=tiling.warps,
-        num_stages=tiling.stages,
     )
     return parts.sum(0).mT
+
+
+@functools.cache
+def _method(tiling: Tiling, device: torch.device) -> str:
+    """Tensor cores take these types from Ampere on, and Triton's interpreter does not."""
+    is_older = device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0)
+    return "ieee" if is_older or device.type == "cpu" else tiling.method
 
 
 def _fitted(size: int, needed: int) -> int:

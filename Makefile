@@ -2,13 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
-# Without a GPU, take torch's CPU build: it is a twentieth of the size.
+# Each is the release that was checked there. The CPU build is a twentieth of the size.
+GPU_TORCH := torch==2.11.0
 CPU_TORCH := torch==2.13.0
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
 .PHONY: run test test-gpu smoke lint install clean
 
-run: install
+run: $(VENV)/runnable
 	$(BIN)/gnnscale $(ARGS)
 
 test: install
@@ -16,7 +17,7 @@ test: install
 
 test-gpu: install
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no GPU found'"
-	$(BIN)/pytest -m gpu $(ARGS)
+	$(BIN)/python benchmarks/gpu.py tests
 
 smoke: install
 	$(BIN)/python tests/smoke.py
@@ -29,11 +30,15 @@ lint: install
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/runnable: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	nvidia-smi >/dev/null 2>&1 \
-		|| $(PIP) --no-deps --no-index $(CPU_TORCH) 2>/dev/null \
-		|| $(PIP) --no-deps --index-url $(CPU_INDEX) $(CPU_TORCH)
+	if nvidia-smi >/dev/null 2>&1; then $(PIP) $(GPU_TORCH); \
+	else $(PIP) --no-deps --no-index $(CPU_TORCH) 2>/dev/null \
+		|| $(PIP) --no-deps --index-url $(CPU_INDEX) $(CPU_TORCH); fi
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/installed: $(VENV)/runnable
 	$(PIP) --editable ".[test,lint]"
 	touch $@
 

@@ -39,8 +39,12 @@ def train(*settings, folder=None):
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(folder or scratch)
         wall, _ = timed(*COMMAND, *settings, f"hydra.run.dir={run}")
-        lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-        return json.loads((run / "result.json").read_text()) | {"wall": wall, "epochs_log": lines}
+        return _result(run) | {"wall": wall}
+
+
+def _result(run):
+    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return json.loads((run / "result.json").read_text()) | {"epochs_log": lines}
 
 
 def sweep(*settings):
@@ -48,7 +52,7 @@ def sweep(*settings):
     with tempfile.TemporaryDirectory() as scratch:
         timed(*COMMAND, "-m", *settings, f"hydra.sweep.dir={scratch}")
         paths = sorted(Path(scratch).glob("*/result.json"), key=lambda path: int(path.parent.name))
-        return [json.loads(path.read_text()) for path in paths]
+        return [_result(path.parent) for path in paths]
 
 
 def percent(results):

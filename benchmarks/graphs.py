@@ -28,13 +28,30 @@ def shape(work, name):
     return path
 
 
-def loaded(*settings):
-    from gnnscale.config import overrides, parse
-    from gnnscale.config.build import load_dataset
+def built(*settings):
+    """A run's parts, in this process."""
+    from gnnscale.config import overrides
+    from gnnscale.config.build import build
+    from gnnscale.config.settings import parse
+    from gnnscale.engine.ranks import Ranks
+    from gnnscale.jobs.machine import open_device
     from gnnscale.runtime.console import console
 
     console.quiet = True
-    return load_dataset(parse(overrides.composed(list(settings))).dataset)
+    config = parse(overrides.composed(list(settings)))
+    return build(config, Ranks(device=open_device(config.hardware)))
+
+
+def loaded(*settings):
+    return built(*settings).stored
+
+
+def _labels(data):
+    """For each node, and 0 where it is unknown."""
+    labels = np.zeros(data.graph.nodes, np.int64)
+    for split in (data.train, data.val, data.test):
+        labels[split.nodes] = split.labels
+    return labels
 
 
 def _edge_index(graph):
@@ -46,20 +63,18 @@ def _edge_index(graph):
 def exported(work, name):
     """A public graph as an .npz, which a peer loads faster than the raw files."""
     data, path = loaded(f"dataset={name}"), work / f"{name}.npz"
-    parts = {f"{part}_idx": getattr(data, part).long() for part in ("train", "val", "test")}
-    np.savez(
-        path, x=data.features, y=data.labels.long(), edge_index=_edge_index(data.graph), **parts
-    )
+    parts = {f"{part}_idx": getattr(data, part).nodes.long() for part in ("train", "val", "test")}
+    np.savez(path, x=data.features, y=_labels(data), edge_index=_edge_index(data.graph), **parts)
     return path
 
 
 def exported_typed(work, settings, model, most):
     """For HAN, with the very meta-path neighbours that we train on."""
-    from gnnscale.transforms.metapaths import metapath_graph, short_paths
+    from gnnscale.transforms.metapaths import MetaPaths, short_paths
 
     data = loaded(*settings)
     if model == "han":
-        data = metapath_graph(data, short_paths(data.graph.types), most)
+        data = MetaPaths(tuple(short_paths(data.graph.types)), most)(data)
     types, edges, arrays = data.graph.types, _edge_index(data.graph), {}
     for kind, name in enumerate(types.names):
         arrays[f"x_{name}"] = data.features[
@@ -70,12 +85,12 @@ def exported_typed(work, settings, model, most):
         arrays[types.title(relation).replace("-", "_")] = (
             edges[:, data.graph.relation.numpy() == number] - firsts
         )
-    first, last = data.about["subjects"]
-    path, labels = work / "typed.npz", data.labels[first:last].long()
+    first, last = types.labelled_nodes.start, types.labelled_nodes.stop
+    path, labels = work / "typed.npz", _labels(data)[first:last]
     np.savez(
         path,
         y=labels,
-        train_idx=data.train.long() - first,
+        train_idx=data.train.nodes.long() - first,
         labelled=types.names[types.labelled],
         **arrays,
     )

@@ -14,14 +14,9 @@ prepare_environment()
 import graphs
 import torch
 from common import SAMPLERS, header, row
-from gnnscale.engine.learner import Learner
 
-from gnnscale import ops, overrides
-from gnnscale.config.build import make_network, make_sampler
-from gnnscale.engine.optimizer import Adam
+from gnnscale import ops
 from gnnscale.ops import cpu
-from gnnscale.runtime.meter import tune_allocator
-from gnnscale.tasks import task_of
 
 STEPS = 12
 ROWS = [
@@ -30,13 +25,10 @@ ROWS = [
 ]
 
 
-def learner_for(data, *settings):
-    config = overrides.composed(["model.layers=3", "model.hidden=256", *settings])
-    config["sampler"] |= {"coverage": 2} if "coverage" in config["sampler"] else {}
-    network = make_network(config["model"], data)
-    sampler = make_sampler(config["sampler"], network, network.view(data))
-    sampler.prepare()
-    return Learner(network, sampler, task_of(data), Adam(network.parameters(), 0.003, 0.0))
+def learner_for(dataset, *settings):
+    few_trials = ["sampler.coverage=2"] if any("saint" in word for word in settings) else []
+    network = "model.layers=3", "model.hidden=256", "train.lr=0.003"
+    return graphs.built(*dataset, *network, *settings, *few_trials).learner
 
 
 def steps_of(learner):
@@ -52,8 +44,8 @@ def seconds(function, *arguments):
 
 def batch_costs(learner):
     """Seconds for a batch, and for each of its edges."""
-    timed = [seconds(learner.sampler.batch, *step) for step in steps_of(learner)]
-    edges = [sum(len(block.sources) for block in set(batch.blocks)) for _, batch in timed]
+    timed = [seconds(learner.draw, *step) for step in steps_of(learner)]
+    edges = [sum(len(block.sources) for block in set(batch.blocks)) for _, (batch, _) in timed]
     spent = median(spent for spent, _ in timed)
     return spent, spent / max(median(edges), 1)
 
@@ -62,7 +54,7 @@ def multiply_adds(learner, step):
     """In the dense products of one step."""
     counted, transform = [], cpu.transform
 
-    def counting(mixing, table, finish, weight=None, operand=None, groups=1, **rest):
+    def counting(mixing, table, finish, precision, weight=None, operand=None, groups=1, **rest):
         inner = mixing.rows * mixing.width(table.shape[1]) // groups
         counted.append(
             inner
@@ -72,7 +64,7 @@ def multiply_adds(learner, step):
             )
         )
         return transform(
-            mixing, table, finish, weight=weight, operand=operand, groups=groups, **rest
+            mixing, table, finish, precision, weight=weight, operand=operand, groups=groups, **rest
         )
 
     cpu.transform = counting
@@ -97,12 +89,9 @@ def best_rate():
 
 
 def main(small, large):
-    tune_allocator()
-    small, large = (
-        graphs.loaded("dataset=files", f"dataset.path={path}") for path in (small, large)
-    )
+    small, large = (("dataset=files", f"dataset.path={path}") for path in (small, large))
     typed = [
-        graphs.loaded("dataset.typed=true", f"dataset.nodes={nodes}", "dataset.degree=6")
+        ("dataset.typed=true", f"dataset.nodes={nodes}", "dataset.degree=6")
         for nodes in (200_000, 2_000_000)
     ]
     header(
@@ -147,17 +136,20 @@ def reach_and_error(learner):
 
     The error is relative to the exact aggregate of exact rows.
     """
-    data, (*earlier, last) = learner.sampler.data, steps_of(learner)
+    data, (*earlier, last) = learner.data, steps_of(learner)
     learner.start_epoch()
     for step in earlier:
         learner.step(*step)
-    batch, whole = learner.sampler.batch(*last), ops.whole(data.graph, data.graph.weighted_degree)
+    batch, whole = learner.draw(*last)[0], ops.whole(data.graph, data.graph.weighted_degree)
     with torch.no_grad():
-        exact, (first, second) = learner.network.apply_layer(0, whole, data.features), batch.blocks
+        exact, (first, second) = (
+            learner.network.encoder.apply_layer(0, whole, data.features),
+            batch.blocks,
+        )
         table = (
             learner.history(1, second, exact[first.own]) if learner.history else exact[first.own]
         )
-        truth = ops.aggregate(whole, exact, "mean")[batch.targets]
+        truth = ops.aggregate(whole, exact, "mean")[batch.seeds]
         error = (ops.aggregate(second, table, "mean") - truth).norm() / truth.norm()
     return f"{len(torch.cat([first.own, first.sources]).unique()):,}", f"{error:.1%}"
 

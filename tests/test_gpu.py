@@ -4,7 +4,6 @@ import statistics
 
 import pytest
 import torch
-import triton
 
 from gnnscale import ops
 from gnnscale.core.graph import Graph
@@ -27,6 +26,8 @@ from support import (
 )
 
 pytestmark = pytest.mark.gpu
+
+triton = pytest.importorskip("triton")
 
 GPU = torch.device("cuda", 0)
 DATA = dataset_on(random_graph(3000, 0.004))

@@ -2,12 +2,14 @@
 
 import functools
 import gzip
+import hashlib
 import http.server
 import json
 import os
 import pickle
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ import scipy.sparse
 import torch
 from torch_geometric.io import read_planetoid_data
 
+from gnnscale.datasets.download import fetch
 from gnnscale.errors import UserError
 
 from support import adjacency_of, assert_close, labels_by_node, loaded
@@ -94,6 +97,20 @@ def test_a_failed_download_leaves_nothing_and_can_be_tried_again(tmp_path, serve
         loaded(*settings, f"dataset.url='{server}/{bad}'")
     assert not [path for path in (tmp_path / "root").rglob("*") if path.is_file()]
     assert_is_the_sample(loaded(*settings, f"dataset.url='{server}/arxiv.zip'"))
+
+
+def test_simultaneous_runs_download_once_and_check_what_they_get(tmp_path, server, capsys):
+    def download(name, sha256):
+        return fetch(f"{server}/arxiv.zip", tmp_path / "root", [name], sha256=sha256)[0]
+
+    content = (tmp_path / "arxiv.zip").read_bytes()
+    with ThreadPoolExecutor(4) as pool:
+        paths = list(pool.map(download, ["a"] * 4, [hashlib.sha256(content).hexdigest()] * 4))
+    assert [path.read_bytes() for path in paths] == [content] * 4
+    assert capsys.readouterr().out.count("Downloading") == 1
+    with pytest.raises(UserError, match="checksum"):
+        download("b", "0" * 32)
+    assert not (tmp_path / "root" / "b").exists()
 
 
 @pytest.mark.parametrize("name", ["Cora", "CiteSeer", "PubMed"])

@@ -99,3 +99,10 @@ def test_a_repeated_seed_counts_once(runs):
     shutil.copytree(runs / "0", runs / "again")
     (lean,) = (row for row in compare(find_runs([runs])).rows if row.name == "lean")
     assert lean.score("val") == pytest.approx(0.71)
+
+
+def test_runs_of_different_classes_are_not_seeds_of_one_setting(runs):
+    config = runs / "1" / "config.yaml"
+    config.write_text(config.read_text().replace("gnnscale.sampling.Neighbor", "mine.Coin"))
+    comparison = compare(find_runs([runs / "0", runs / "1"]))
+    assert (comparison.keys, len(comparison.rows)) == (["sampler._target_"], 2)

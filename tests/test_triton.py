@@ -29,6 +29,7 @@ from support import (
     whole,
 )
 
+pytest.importorskip("triton")
 pytestmark = pytest.mark.interpreted
 
 DATA = dataset_on(random_graph(40, 0.08))

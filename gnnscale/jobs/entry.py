@@ -30,7 +30,13 @@ def enter(pipe: Connection, may_retire: bool) -> None:
     if job.rendezvous.startswith("file:"):
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     signals.stop_on_request()
-    pipe.send(work(job, pipe.send, may_retire))
+    sending = threading.Lock()  # the meter's thread speaks too
+
+    def tell(message: object) -> None:
+        with sending:
+            pipe.send(message)
+
+    tell(work(job, tell, may_retire))
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(0)  # unloading torch would take a third of a second

@@ -68,6 +68,7 @@ class Stage(Enum):
     COMPILED = auto()  # the kernels, which has left it swollen: a fresh one is to take the job
     LOADED = auto()  # its budget counts from here
     BEGUN = auto()  # nothing refused the run, and its directory is being written
+    OVERFLOWED = auto()  # its budget, which without Linux's counters only it can tell
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,9 @@ class _Process:
         if message in (Stage.LOADED, Stage.BEGUN):
             self.stage = message
             return
+        if message is Stage.OVERFLOWED:
+            self.kill(self.job.out_of_memory())
+            return
         self.process.join()
         if message is Stage.COMPILED:
             self._start(may_retire=False)

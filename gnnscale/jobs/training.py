@@ -14,7 +14,7 @@ from gnnscale.config.build import build
 from gnnscale.engine.ranks import Ranks
 from gnnscale.engine.replay import Replay
 from gnnscale.errors import UserError
-from gnnscale.jobs.job import Job
+from gnnscale.jobs.job import Job, Stage
 from gnnscale.jobs.monitor import Monitor, Timing
 from gnnscale.jobs.sizing import choose_sampler
 from gnnscale.jobs.summary import describe
@@ -31,12 +31,14 @@ from gnnscale.runtime.resident import MIB
 class Training:
     """Fills in `result` as it goes. A resumed run writes nothing until every check has passed."""
 
-    def __init__(self, job: Job, ranks: Ranks, result: Result, begun: Callable[[], None]) -> None:
+    def __init__(
+        self, job: Job, ranks: Ranks, result: Result, tell: Callable[[Stage], None]
+    ) -> None:
         self.job = job
         self.ranks = ranks
         self.result = result
-        self.begun = begun
-        self.meter = Meter(job.budget, job.on_gpu)
+        self.tell = tell
+        self.meter = Meter(job.budget, job.on_gpu, lambda: tell(Stage.OVERFLOWED))
         self.timing = Timing()
         self.journal = Journal(job.folder if job.rank == 0 else None)
         self.state = ranks.gather(self.journal.saved_state())[0]
@@ -59,7 +61,7 @@ class Training:
             self._note_costs()
 
     def _begin(self) -> None:
-        self.begun()
+        self.tell(Stage.BEGUN)
         config = self.parts.config
         self.journal.begin(config.tree(), self.state, config.train.tensorboard)
 

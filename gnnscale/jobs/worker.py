@@ -34,7 +34,7 @@ def work(job: Job, tell: Callable[[Stage], None], may_retire: bool) -> Outcome |
         device = open_device(job.config.hardware, job.local_rank, job.local_ranks)
         ranks = Ranks(job.rank, job.ranks, device)
         ranks.join(job.rendezvous)
-        Training(job, ranks, result, lambda: tell(Stage.BEGUN)).run()
+        Training(job, ranks, result, tell).run()
     except KeyboardInterrupt:
         ending = Result("interrupted", "The run was interrupted.")
     except Exception as failure:

@@ -1,11 +1,9 @@
 """Time and peak memory, by phase. docs/runs.md says what each figure counts."""
 
-import _thread
-import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,9 +19,12 @@ Peaks = dict[str, float]  # in MiB
 
 
 class Meter:
-    """`budget` is for the device that computes: a run that passes it gets a MemoryError."""
+    """`budget` is for the device that computes.
 
-    def __init__(self, budget: int | None = None, on_gpu: bool = False) -> None:
+    Past it, `sample` raises MemoryError, and in between samples `on_overflow` is called once.
+    """
+
+    def __init__(self, budget: int | None, on_gpu: bool, on_overflow: Callable[[], None]) -> None:
         self.budget = budget
         self.on_gpu = on_gpu
         self.seconds: dict[str, float] = defaultdict(float)
@@ -36,11 +37,7 @@ class Meter:
         self.mapped = 0
         self.lock = threading.RLock()
         self.mark_idle()
-        # The command watches Linux's counters from outside. Without them, only we can tell.
-        self.enforces = bool(budget) and not on_gpu and not resident.has_counters()
-        if self.enforces:
-            signal.signal(signal.SIGUSR1, _out_of_memory)
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._watch, args=[on_overflow], daemon=True).start()
 
     @property
     def method(self) -> str:
@@ -113,13 +110,11 @@ class Meter:
     def _exceeds(self, peaks: Peaks, share: float = 1.0) -> bool:
         return self.budget is not None and peaks.get("budgeted", 0) * MIB > share * self.budget
 
-    def _watch(self) -> None:
-        while True:
+    def _watch(self, on_overflow: Callable[[], None]) -> None:
+        while self.on_gpu or not self._exceeds(self.latest):
             time.sleep(WATCH_SECONDS)
             self._sample_host()
-            if self.enforces and self._exceeds(self.latest):
-                self.enforces = False
-                _thread.interrupt_main(signal.SIGUSR1)
+        on_overflow()
 
     def _sample_host(self) -> None:
         """There is a high-water mark only of the whole, so mapped pages are subtracted from it.
@@ -139,10 +134,6 @@ class Meter:
     def _note(self, **sizes: int) -> None:
         with self.lock:
             self.latest = _highest(self.latest, {name: size / MIB for name, size in sizes.items()})
-
-
-def _out_of_memory(*_: Any) -> None:
-    raise MemoryError
 
 
 def _highest(old: Peaks, new: Peaks) -> Peaks:

@@ -1,0 +1,62 @@
+seed: 0
+train:
+  epochs: 9999
+  max_steps: null
+  lr: 0.01
+  weight_decay: auto
+  patience: null
+  tensorboard: false
+dataset:
+  inductive: false
+  half: false
+  features: auto
+  node2vec_p: 1.0
+  node2vec_q: 1.0
+  virtual_node: false
+  virtual_edges: 0
+  name: files
+  _target_: gnnscale.data.files.Files
+  path: graphs/shop
+  edges: null
+  nodes: null
+  directed: false
+  label: tier
+  task: auto
+  split: null
+  split_seed: 0
+  id: null
+  source: null
+  target: null
+  weight: null
+  numeric: []
+  categorical: []
+  ignore: []
+  decimal: null
+model:
+  _target_: gnnscale.nn.Network
+  hidden: 4
+  layers: 2
+  dropout: 0.5
+  input_dropout: 0.0
+  activation: relu
+  norm: batch
+  residual: false
+  name: sage
+  layer: gnnscale.nn.SAGE
+  aggregator: mean
+  normalize: false
+  per_relation: false
+sampler:
+  name: neighbor
+  _target_: gnnscale.sampling.Neighbor
+  batch_size: 4
+  fanouts: 10
+  relation_fanouts: null
+hardware:
+  name: cpu
+  threads: 1
+  precision: fp32
+  memory: null
+  processes: 1
+  placement: auto
+  replay: false

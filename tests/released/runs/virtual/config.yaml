@@ -1,0 +1,62 @@
+seed: 0
+train:
+  epochs: 5
+  max_steps: null
+  lr: 0.01
+  weight_decay: auto
+  patience: auto
+  tensorboard: false
+dataset:
+  inductive: false
+  half: false
+  features: node2vec
+  node2vec_p: 1.0
+  node2vec_q: 2
+  virtual_node: true
+  virtual_edges: 2
+  name: files
+  _target_: gnnscale.data.files.Files
+  path: graphs/shop
+  edges: null
+  nodes: null
+  directed: false
+  label: tier
+  task: auto
+  split: null
+  split_seed: 0
+  id: null
+  source: null
+  target: null
+  weight: null
+  numeric: []
+  categorical: []
+  ignore: []
+  decimal: null
+model:
+  _target_: gnnscale.nn.Network
+  hidden: 4
+  layers: 2
+  dropout: 0.5
+  input_dropout: 0.0
+  activation: relu
+  norm: null
+  residual: false
+  name: sage
+  layer: gnnscale.nn.SAGE
+  aggregator: mean
+  normalize: false
+  per_relation: false
+sampler:
+  name: gas
+  _target_: gnnscale.sampling.GAS
+  batch_size: auto
+  parts: auto
+  partition: metis
+hardware:
+  name: cpu
+  threads: 1
+  precision: fp32
+  memory: null
+  processes: 1
+  placement: auto
+  replay: false

@@ -139,8 +139,8 @@ def test_bad_input_gets_one_message(cli, arguments, message):
 
 def test_help_lists_the_choices_without_loading_torch():
     script = (
-        "import sys, gnnscale.cli.main as cli; sys.argv[1:] = ['--help']; cli.main(); assert 'torch' "
-        "not in sys.modules"
+        "import sys, gnnscale.cli.main as cli; sys.argv[1:] = ['--help']; cli.main(); "
+        "assert 'torch' not in sys.modules"
     )
     shown = subprocess.run(
         [sys.executable, "-c", script], check=True, capture_output=True, text=True

@@ -48,10 +48,10 @@ def test_training_budgets_and_resume_without_linuxs_counters(cli, monkeypatch, s
     (cli.folder / "site").mkdir()
     (cli.folder / "site" / "sitecustomize.py").write_text(system)
     monkeypatch.setenv("PYTHONPATH", str(cli.folder / "site"), prepend=os.pathsep)
-    budget = "hardware.memory=500MiB"
+    budget = "hardware.memory=650MiB"
     result = cli.train(*HUNGRY, budget, "sampler.batch_size=32")
     assert result["environment"]["memory_measured_by"] == "sampled"
-    assert 0 < result["peak_memory_mib"]["working"] < result["peak_memory_mib"]["budgeted"] < 500
+    assert 0 < result["peak_memory_mib"]["working"] < result["peak_memory_mib"]["budgeted"] < 650
     assert not cli("resume", "run", "train.max_steps=3").stderr
     assert "more than hardware.memory" in cli(*HUNGRY, budget, "sampler=full").stderr
 

@@ -25,7 +25,6 @@ _MAP_NORESERVE = 0x4000  # or Linux refuses a private mapping that is larger tha
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _libc = ctypes.CDLL(None)
-_mappings: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()  # kept only without Linux's counters
 
 
 class Usage(NamedTuple):
@@ -34,6 +33,36 @@ class Usage(NamedTuple):
     peak: int  # resident, at its highest since the last reading where the system tells, else now
     mapped: int
     private: int
+
+
+class _Estimate:
+    """Usage where the system tells only the whole."""
+
+    def __init__(self) -> None:
+        self.mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self.most_mapped = 0
+        self.libraries: int | None = None
+
+    def add(self, pages: mmap.mmap) -> None:
+        self.mappings.add(pages)
+        if len(pages) < machine_free_bytes() // 4:
+            pages[:: mmap.PAGESIZE]  # so that what is taken off is indeed resident
+
+    def usage(self) -> Usage:
+        files = sum(map(len, list(self.mappings)))
+        self.most_mapped = max(self.most_mapped, files)
+        try:
+            whole = psutil.Process().memory_info().rss
+        except (OSError, psutil.Error):  # Linux with no /proc at all tells only the peak, in KiB
+            whole = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            files = self.most_mapped
+        if self.libraries is None:  # whatever the first reading holds beyond an interpreter
+            self.libraries = max(0, whole - files - INTERPRETER_BYTES)
+        mapped = min(whole, self.libraries + files)
+        return Usage(whole, mapped, whole - mapped)
+
+
+_estimate = _Estimate()
 
 
 @functools.cache
@@ -50,9 +79,7 @@ def usage(reset_peak: bool = False) -> Usage:
         if reset_peak:
             _reset_peak()
         return Usage(status["VmHWM"], status["RssFile"] + status["RssShmem"], status["RssAnon"])
-    whole = _resident_bytes()
-    mapped = min(whole, _library_bytes() + sum(map(len, list(_mappings))))
-    return Usage(whole, mapped, whole - mapped)
+    return _estimate.usage()
 
 
 def private_bytes_of(process: int) -> int:
@@ -80,9 +107,7 @@ def map_file(file: IO[bytes], writes_back: bool = False) -> mmap.mmap:
         flags |= _MAP_NORESERVE
     pages = mmap.mmap(file.fileno(), 0, flags)
     if not has_counters():
-        _mappings.add(pages)
-        if len(pages) < machine_free_bytes() // 4:
-            pages[:: mmap.PAGESIZE]  # so that what is taken off is indeed resident
+        _estimate.add(pages)
     return pages
 
 
@@ -105,16 +130,3 @@ def _status(process: str) -> dict[str, int]:
 
 def _reset_peak() -> None:
     (limits.PROC / "self" / "clear_refs").write_text("5")
-
-
-@functools.cache
-def _library_bytes() -> int:
-    """Whatever is resident at the first reading beyond an interpreter's own memory."""
-    return max(0, _resident_bytes() - sum(map(len, list(_mappings))) - INTERPRETER_BYTES)
-
-
-def _resident_bytes() -> int:
-    try:
-        return psutil.Process().memory_info().rss
-    except (OSError, psutil.Error):  # Linux with no /proc at all: the peak so far, in KiB
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -138,7 +138,7 @@ class _Entries:
             return values
         factors = torch.empty_like(values)
         arrays = work.key, work.ids, work.indptr, self.rows
-        sizes = self.edges, self.heads.count, work.keep, 2**CHANCE_BITS
+        sizes = self.edges, self.heads.number, work.keep, 2**CHANCE_BITS
         launch_over(factors.numel(), _dropout, *arrays, *sizes, factors)
         return factors.mul_(values)
 
@@ -195,7 +195,7 @@ def attend_backward(
     as_source = gather(
         entries.weighing_back(back, to_score),
         grad.new_ones(len(grad), 1),
-        heads=Heads(heads.count, 1),
+        heads=Heads(heads.number, 1),
     )
     as_own = F.pad(to_own_score, (0, 0, 0, 1))[back.own]
     vectors = [work.source_vector, work.own_vector]

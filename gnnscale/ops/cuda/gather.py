@@ -28,7 +28,7 @@ WARPS = 1  # so that a program's rows wait for no others
 class Heads(NamedTuple):
     """For a mixing with a weight for each head. Each head gives `width` columns."""
 
-    count: int
+    number: int
     width: int
     are_summed: bool = False  # or set side by side
 

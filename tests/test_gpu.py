@@ -1,9 +1,8 @@
 """What only a real GPU can show. Run with `make test-gpu`."""
 
-import statistics
-
 import pytest
 import torch
+from pyarrow import parquet
 
 from gnnscale import ops
 from gnnscale.core.graph import Graph
@@ -19,6 +18,7 @@ from support import (
     infer,
     learner_for,
     loaded,
+    parts_for,
     random_graph,
     some_nodes,
     train_epochs,
@@ -194,6 +194,15 @@ def test_later_steps_compile_nothing(model):
     assert not compiled
 
 
+def test_a_replayed_step_follows_the_schedule():
+    settings = "train.schedule=one_cycle", "train.epochs=4", "sampler.batch_size=100"
+    cpu = parts_for(DATA, *settings)
+    gpu = parts_for(DATA, *settings, "hardware=cuda", "hardware.precision=fp32", device=GPU)
+    assert isinstance(gpu.step, Replay)
+    ours, theirs = ([epoch.loss for epoch in parts.loop.epochs()] for parts in (gpu, cpu))
+    assert ours == pytest.approx(theirs, rel=2e-3)
+
+
 def test_a_hub_with_a_million_neighbours():
     nodes = 1_000_001
     indptr = torch.cat([torch.tensor([0]), torch.full((nodes,), nodes - 1)])
@@ -213,9 +222,7 @@ def test_a_table_of_more_than_two_to_the_31_elements():
 
 
 def test_the_command_records_its_device_and_runs_out_of_memory_cleanly(cli):
-    result = cli.train(
-        "hardware=cuda", "hardware.replay=true", "hardware.precision=bf16", "train.epochs=20"
-    )
+    result = cli.train("hardware=cuda", "hardware.precision=bf16", "train.epochs=20")
     assert (result["environment"]["placement"], result["environment"]["replay"]) == ("device", True)
     assert (
         0
@@ -239,8 +246,36 @@ def test_the_command_records_its_device_and_runs_out_of_memory_cleanly(cli):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_pubmed_scores_as_on_the_cpu(cli, public_data, sampler):
-    results = cli.sweep("dataset=pubmed", f"sampler={sampler}", "hardware=cpu,cuda", "seed=0,1,2")
-    cpu, gpu = (
-        statistics.mean(result["test"] for result in half) for half in (results[:3], results[3:])
+    settings = "dataset=pubmed", f"sampler={sampler}", "train.epochs=30"
+    cpu, gpu = cli.sweep(*settings, "hardware=cpu,cuda")
+    assert gpu["test"] == pytest.approx(cpu["test"], abs=0.015)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [["train.clip=1"], ["model=pyg"], ["sampler=full"]],
+    ids=" ".join,
+)
+def test_a_run_resumes_and_predicts_on_either_device(cli, settings):
+    settings = "hardware=cuda", "dataset.nodes=6000", "hardware.precision=fp32", *settings
+    straight = cli.train(*settings, "train.epochs=8", name="straight")
+    cli.train(*settings, "train.epochs=4")
+    assert not cli("resume", "run", "train.epochs=8").stderr
+    assert cli.result("run")["test"] == pytest.approx(straight["test"], abs=0.002)
+    for device in ("cpu", "cuda"):
+        assert not cli("predict", "run", f"hardware={device}", "-o", f"{device}.parquet").stderr
+    cpu, gpu = (parquet.read_table(cli.folder / f"{device}.parquet") for device in ("cpu", "cuda"))
+    assert gpu["probability_0"].to_numpy() == pytest.approx(
+        cpu["probability_0"].to_numpy(), abs=0.01
     )
-    assert gpu == pytest.approx(cpu, abs=0.015)
+
+
+def test_a_budget_sizes_evaluation_and_the_automatic_sampler(cli):
+    large = "dataset.nodes=400000", "model.hidden=256", "model.layers=3", "train.max_steps=5"
+    result = cli.train("hardware=cuda", *large, "hardware.memory=600MiB", "sampler=auto")
+    assert result["peak_memory_mib"]["budgeted"] <= 600
+
+
+def test_half_features_are_replayed_without_a_copy(cli):
+    result = cli.train("hardware=cuda", "dataset.half=true", "train.epochs=20")
+    assert (result["environment"]["replay"], result["test"] > 0.8) == (True, True)

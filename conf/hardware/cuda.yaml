@@ -1,3 +1,4 @@
 defaults: [cpu, _self_]
 name: cuda
 replay: auto
+precision: tf32

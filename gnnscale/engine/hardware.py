@@ -50,5 +50,5 @@ def open_gpu(number: int, precision: ops.Precision, budget: int | None) -> torch
 
 def claim_workspaces(device: torch.device) -> None:
     """Have cuBLAS take its memory for this stream now, so that it does not count as a step's."""
-    weight = torch.ones(8, 8, device=device, requires_grad=True)
-    torch.nn.functional.linear(weight @ weight, weight, weight[0]).sum().backward()
+    weight = torch.ones(8, 8, device=device)
+    torch.nn.functional.linear(weight @ weight, weight, weight[0])

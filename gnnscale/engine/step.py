@@ -61,7 +61,9 @@ class Learner:
         with ops.products_in(self.placement.precision):
             h = self.network(batch, features, key.fold(1).to(device), self.history)
             loss = self.task.loss(self.network.head(h, targets.nodes), targets, batch.loss_weight)
-        loss.backward()
+        # Handing a GPU's backward pass to another thread costs milliseconds a step.
+        with torch.autograd.set_multithreading_enabled(False):
+            loss.backward()
         return loss.detach(), len(targets) if batch.loss_weight is None else 1
 
     def draw(self, items: Tensor, key: ops.Key) -> tuple[Batch, Examples]:

@@ -77,7 +77,9 @@ class Transformed(NamedTuple):
     out: Tensor  # `finish(rows @ weight)`, or `finish(rows)` with no weight, if there is a finish
     mask: Tensor | None  # what the finish let through, if it is to be kept
     sums: Tensor  # `rows.T @ operand` for the masked operand, if there is one
-    rows: Tensor | None = None  # themselves, from a backend that has to hold them all anyway
+    # From a backend that has them at hand anyway:
+    rows: Tensor | None = None
+    operand_sums: Tensor | None = None  # of the masked operand's rows
 
 
 class Attention(NamedTuple):

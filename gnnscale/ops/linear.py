@@ -35,7 +35,7 @@ class _Transform(torch.autograd.Function):
         ctx.scale = activation.scale
         ctx.precision = current_precision()
         ctx.groups = 1 if weight is None or mixing.write_halves else len(weight)
-        out, mask, _, rows = backend(table).transform(
+        out, mask, _, rows, _ = backend(table).transform(
             mixing,
             table,
             activation.finish(bias, table),
@@ -58,8 +58,7 @@ class _Transform(torch.autograd.Function):
         kernels = backend(grad)
         mixing = ctx.mixing
         scale = ctx.scale
-        to_table = to_weight = None
-        to_bias = kernels.column_sums(grad, mask) * scale if wants_bias else None
+        to_table = to_weight = to_bias = grad_sums = None
         no_finish = IDENTITY.finish(None, grad)
         if wants_table and weight is None:
             back = _scaled(backwards(mixing, ctx.block), scale)
@@ -67,7 +66,7 @@ class _Transform(torch.autograd.Function):
             to_table = kernels.transform(back, grad, no_finish, ctx.precision, table_mask=mask).out
         elif wants_table:
             # One gather, of the gradient along the reversed edges, serves both products.
-            to_table, _, sums, _ = kernels.transform(
+            to_table, _, sums, *_ = kernels.transform(
                 backwards(mixing, ctx.block),
                 grad,
                 no_finish,
@@ -80,7 +79,7 @@ class _Transform(torch.autograd.Function):
             to_weight = sums.reshape(weight.mT.shape).mT * scale
         elif weight is not None:
             # On a CPU, gathering the rows again is cheaper than having kept them.
-            _, _, sums, _ = kernels.transform(
+            _, _, sums, _, grad_sums = kernels.transform(
                 mixing,
                 table,
                 None,
@@ -90,6 +89,8 @@ class _Transform(torch.autograd.Function):
                 groups=ctx.groups,
             )
             to_weight = sums.reshape(weight.shape) * scale
+        if wants_bias:
+            to_bias = (kernels.column_sums(grad, mask) if grad_sums is None else grad_sums) * scale
         return to_table, to_weight, to_bias, None, None, None
 
 

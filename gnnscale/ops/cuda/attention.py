@@ -37,7 +37,7 @@ def _dots(
     e = tl.program_id(0).to(tl.int64) * ROWS + lane // LANES
     head = lane % LANES
     live = (e < count) & (head < HEADS)
-    row = e if ids is None else tl.load(ids + e, live, 0).to(tl.int64)
+    row = tl.load(ids + e, live, 0).to(tl.int64)
     vector = e * 0 if rows is None else tl.load(rows + e, live, 0).to(tl.int64)
     left = (table + row * STRIDE + head * HEAD_STRIDE)[:, None]
     right = (vectors + (vector * HEADS + head) * WIDTH)[:, None]
@@ -59,6 +59,11 @@ def _dropout(count, key, ids, indptr, rows, edges, heads, keep, certain, out, BL
     tl.store(out + at, tl.where(draw < keep, certain / keep, 0.0), live)
 
 
+def _pick(matrix: Tensor, rows: Tensor) -> Tensor:
+    """`matrix[rows]`, with zeros for -1. torch takes twenty times as long over rows this narrow."""
+    return gather(Mixing.picking(rows), matrix)
+
+
 class _Entries:
     def __init__(self, work: Attention) -> None:
         self.work = work
@@ -76,11 +81,11 @@ class _Entries:
         )
 
     def dots(
-        self, table: Tensor, ids: Tensor | None, vectors: Tensor, rows: Tensor | None = None
+        self, table: Tensor, ids: Tensor, vectors: Tensor, rows: Tensor | None = None
     ) -> Tensor:
         """Each head's view of `table[ids]`, times its vector or its part of `vectors[rows]`."""
         heads, width, _ = self.heads
-        out = table.new_empty(len(table if ids is None else ids), heads)
+        out = table.new_empty(len(ids), heads)
         shape = tile(width, heads, widest=32)
         launch(
             _dots,
@@ -105,13 +110,14 @@ class _Entries:
         if self.has_queries:
             return self.dots(work.table, self.ids, work.queries, self.rows)
         if 2 * len(work.table) < len(self.ids):
-            scores = self.dots(work.table, None, work.source_vector).index_select(0, self.ids)
+            by_row = self.dots(work.table, self.places[: len(work.table)], work.source_vector)
+            scores = _pick(by_row, self.ids)
         else:
             scores = self.dots(work.table, self.ids, work.source_vector)
         return scores.add_(self.spread(self.dots(work.table, work.own, work.own_vector)))
 
     def spread(self, by_destination: Tensor) -> Tensor:
-        return by_destination.index_select(0, self.rows)
+        return _pick(by_destination, self.rows)
 
     def weighing(self, values: Tensor) -> Mixing:
         """The sum of each destination's entries, with `values` as each head's weights."""
@@ -121,10 +127,10 @@ class _Entries:
     def weighing_back(self, back: Transposed, values: Tensor) -> Mixing:
         """The transpose of `weighing`."""
         mixing = Mixing.summing(back.indptr, back.sources)
-        mixing = mixing._replace(weight=values.index_select(0, back.order))
+        mixing = mixing._replace(weight=_pick(values, back.order))
         if not len(self.own):
             return mixing
-        return mixing._replace(own=back.own, own_scale=values[self.edges :][back.own])
+        return mixing._replace(own=back.own, own_scale=_pick(values[self.edges :], back.own))
 
     def weighted_total(self, ids: Tensor, values: Tensor) -> Tensor:
         """For each head, the sum of its view of the table rows `ids`, weighted by `values`."""
@@ -197,7 +203,7 @@ def attend_backward(
         grad.new_ones(len(grad), 1),
         heads=Heads(heads.number, 1),
     )
-    as_own = F.pad(to_own_score, (0, 0, 0, 1))[back.own]
+    as_own = _pick(to_own_score, back.own)
     vectors = [work.source_vector, work.own_vector]
     if not is_shared:
         vectors = [torch.block_diag(*each) for each in vectors]

@@ -71,7 +71,9 @@ def store_finished(
         passed = passed & (((words >> (columns % 32)) & 1) != 0)
         values *= scale
     at = v[:, None] * WIDTH + columns
-    tl.store(out + at, tl.where(passed, values, 0.0), inside)
+    if RELU or survivors is not None:
+        values = tl.where(passed, values, 0.0)
+    tl.store(out + at, values, inside)
     if mask is not None:
         tl.store(mask + at, passed.to(tl.uint8), inside)
 

@@ -39,7 +39,7 @@ CORRELATION = {
     "bf16": Tiling("bf16", 128, 128, 8),
 }
 DEPTH = 32
-CORRELATED_ROWS = 1024  # by one program
+MANY_ROWS = 2**15  # with fewer, programs take shorter shares of them, to fill the GPU
 
 
 @triton.jit
@@ -78,7 +78,9 @@ def _product(
     end = group * WIDTH + WIDTH
     v = (program // (strips * GROUPS)).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     columns = (first + tl.arange(0, COLUMNS))[None, :]
-    sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    # A zero that the compiler cannot see. Given a plain one, the ptxas of Triton 3.6 takes the
+    # sums for zeros still where the finish picks between them and zero, and drops the products.
+    sums = tl.zeros((ROWS, COLUMNS), tl.float32) + scale * 0
     for start in range(0, INNER, DEPTH):
         k = start + tl.arange(0, DEPTH)
         at = (v[:, None] * GROUPS + group) * INNER + k[None, :]
@@ -98,6 +100,7 @@ def _correlation(
     operand,
     mask,
     out,
+    totals,
     rows,
     INNER: tl.constexpr,
     WIDTH: tl.constexpr,
@@ -108,7 +111,7 @@ def _correlation(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ):
-    """`operand.T @ matrix` for each group and each SHARE rows."""
+    """`operand.T @ matrix` and the operand's column sums, for each group and each SHARE rows."""
     strips: tl.constexpr = (INNER + COLUMNS - 1) // COLUMNS
     bands: tl.constexpr = (WIDTH + ROWS - 1) // ROWS
     program = tl.program_id(0)
@@ -117,6 +120,7 @@ def _correlation(
     inner = (program % strips * COLUMNS + tl.arange(0, COLUMNS))[None, :]
     outer = (program // strips % bands * ROWS + tl.arange(0, ROWS))[:, None]
     sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    total = tl.zeros((ROWS, DEPTH), tl.float32)
     for start in range(0, SHARE, DEPTH):
         v = part // GROUPS * SHARE + start + tl.arange(0, DEPTH)
         at = (v[None, :] * GROUPS + group) * WIDTH + outer
@@ -124,10 +128,13 @@ def _correlation(
         left = tl.load(operand + at, inside, 0.0)
         if mask is not None:
             left = tl.where(tl.load(mask + at, inside, 0) != 0, left, 0.0)
+        total += left
         at = (v[:, None] * GROUPS + group) * INNER + inner
         right = tl.load(matrix + at, (v < rows)[:, None] & (inner < INNER), 0.0)
         sums = _dot(left, right, sums, METHOD)
     tl.store(out + (part * WIDTH + outer) * INNER + inner, sums, (outer < WIDTH) & (inner < INNER))
+    if program % strips == 0:
+        tl.store(totals + part * WIDTH + outer, tl.sum(total, 1)[:, None], outer < WIDTH)
 
 
 def transform(
@@ -149,9 +156,9 @@ def transform(
     if not mixing.is_identity or table_mask is not None or len(mixing.own_scale):
         rows = gather(mixing, table, table_mask, dtype)
     out = sums = table.new_empty(0, 0)
-    mask = None
+    mask = operand_sums = None
     if operand is not None:
-        sums = correlate(rows, operand, operand_mask, groups, precision)
+        sums, operand_sums = correlate(rows, operand, operand_mask, groups, precision)
     if finish is not None:
         width = rows.shape[1] if weight is None else groups * weight.shape[2]
         in_place = weight is None and rows is not table
@@ -161,7 +168,7 @@ def transform(
             multiply(rows, weight, finish, out, mask, precision)
         elif not in_place or len(finish.bias) or finish.relu or len(finish.key):
             finish_rows(rows, finish, out, mask)
-    return Transformed(out, mask, sums, rows if weight is not None else None)
+    return Transformed(out, mask, sums, rows if weight is not None else None, operand_sums)
 
 
 def multiply(
@@ -200,10 +207,12 @@ def multiply(
 
 def correlate(
     rows: Tensor, operand: Tensor, mask: Tensor | None, groups: int, precision: Precision
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
     inner = rows.shape[1] // groups
     width = operand.shape[1] // groups
-    parts = operand.new_empty(ceil_div(len(rows), CORRELATED_ROWS), groups, width, inner)
+    share = 1024 if len(rows) > MANY_ROWS else 256
+    parts = operand.new_empty(ceil_div(len(rows), share), groups, width, inner)
+    totals = operand.new_empty(len(parts), groups * width)
     tiling = CORRELATION[precision]
     height = _fitted(tiling.height, width)
     columns = _fitted(tiling.width, inner)
@@ -214,18 +223,19 @@ def correlate(
         operand,
         mask,
         parts,
+        totals,
         len(rows),
         INNER=inner,
         WIDTH=width,
         GROUPS=groups,
-        SHARE=CORRELATED_ROWS,
+        SHARE=share,
         METHOD=_method(tiling, rows.device),
         ROWS=height,
         COLUMNS=columns,
         DEPTH=DEPTH,
         num_warps=tiling.warps,
     )
-    return parts.sum(0).mT
+    return parts.sum(0).mT, totals.sum(0)
 
 
 @functools.cache

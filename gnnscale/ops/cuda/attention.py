@@ -61,7 +61,8 @@ def _dropout(count, key, ids, indptr, rows, edges, heads, keep, certain, out, BL
 
 def _pick(matrix: Tensor, rows: Tensor) -> Tensor:
     """`matrix[rows]`, with zeros for -1. torch takes twenty times as long over rows this narrow."""
-    return gather(Mixing.picking(rows), matrix)
+    is_aligned = matrix.data_ptr() % 16 == 0  # a slice may not be, which would compile again
+    return gather(Mixing.picking(rows), matrix if is_aligned else matrix.clone())
 
 
 class _Entries:

@@ -13,7 +13,8 @@ from gnnscale.runtime.console import say
 from gnnscale.runtime.environment import allow_own_classes, prepare_environment
 
 # How a graph's files are named and read may change. What the model learned from may not.
-_READING = "path edges nodes root features id source target weight decimal _target_"
+_READING = "path edges nodes root features id source target weight _target_"
+_READING += " adjacency unlisted decimal dates quotes accept_changes"
 CHANGEABLE = ("hardware", *(f"dataset.{key}" for key in _READING.split()))
 
 
@@ -72,6 +73,8 @@ def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:
     tree["hardware"] = overrides.composed([f"hardware={device}"])["hardware"]
     if keys & {"dataset.path", "dataset.edges"} and "path" not in tree["dataset"]:
         tree["dataset"] = _as_files(tree["dataset"])
+    if "path" in tree["dataset"]:  # an earlier release's run lacks the later keys
+        tree["dataset"] = overrides.composed(["dataset=files"])["dataset"] | tree["dataset"]
     overrides.apply(
         tree, [word for word in changes if not word.startswith("hardware=")], CHANGEABLE
     )
@@ -107,6 +110,9 @@ def _alike_in(folder: Path, setting: Any) -> Any:
     if isinstance(setting, dict):
         files = {name: _alike_in(folder, file) for name, file in setting.items()}
         return files if all(files.values()) else None
+    if isinstance(setting, list):
+        names = [_alike_in(folder, name) for name in setting]
+        return names if all(names) else None
     if not isinstance(setting, str) or not Path(setting).is_absolute():
         return setting
     return str(folder / Path(setting).name) if (folder / Path(setting).name).exists() else None

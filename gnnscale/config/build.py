@@ -36,16 +36,25 @@ def build(
     memory: Memory | None = None,
     trained_on: Schema | None = None,
     settled: Settled | None = None,
+    resumed: Schema | None = None,
 ) -> "Parts":
-    """`trained_on` is a run's schema, for prediction; `settled` is its own, for a resume."""
-    return Parts(Plan.of(config), ranks or Ranks(), memory or Memory(), trained_on, settled or {})
+    """`trained_on` is a run's schema, for prediction; `settled` and `resumed`, for a resume."""
+    return Parts(
+        Plan.of(config), ranks or Ranks(), memory or Memory(), trained_on, settled or {}, resumed
+    )
 
 
 class Parts:
     """Each part is made when it is first asked for, so a command pays only for those it uses."""
 
     def __init__(
-        self, plan: Plan, ranks: Ranks, memory: Memory, trained_on: Schema | None, settled: Settled
+        self,
+        plan: Plan,
+        ranks: Ranks,
+        memory: Memory,
+        trained_on: Schema | None,
+        settled: Settled,
+        resumed: Schema | None,
     ) -> None:
         self.plan = plan
         self.config = plan.config
@@ -53,10 +62,11 @@ class Parts:
         self.memory = memory
         self.trained_on = trained_on
         self.settled = settled
+        self.resumed = resumed
 
     @cached_property
     def source(self) -> Source:
-        return self.plan.source(trained_on=self.trained_on)
+        return self.plan.source(trained_on=self.trained_on, resumed=self.resumed)
 
     @cached_property
     def stored(self) -> Dataset:

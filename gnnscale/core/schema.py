@@ -47,11 +47,12 @@ class Schema:
     features: int
     classes: list[str]  # the name of each of a model's outputs
     label_kind: LabelKind = "classes"
-    label_scale: list[float] | None = None  # a number's mean and deviation over the training labels
+    label_scale: list[float] | None = None  # the training labels' means, then their deviations
     symmetric: bool = True
     weighted: bool = False
     types: Types | None = None
-    encoding: dict[str, Any] = field(default_factory=dict)  # the reader's own
+    spec: dict[str, Any] = field(default_factory=dict)  # the reader's own
+    mean_degree: float = 0.0
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     inputs: list[str] = field(default_factory=list)  # the files that it was read from
     structure_checksum: int = 0  # of the edges and ids

@@ -1,33 +1,19 @@
 """A user's own graph, in whichever form it comes."""
 
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from gnnscale.core.options import Options
 from gnnscale.errors import UserError
-from gnnscale.readers import layouts
-from gnnscale.readers.arrays import first_of, read_arrays
-from gnnscale.readers.finding import GraphFiles, find_files
-from gnnscale.readers.options import FileOptions
+from gnnscale.readers import layouts, ogb
+from gnnscale.readers.arrays import read_arrays
+from gnnscale.readers.finding import FEATURE_ENDINGS, SPLIT_ENDINGS, GraphFiles, find_files
+from gnnscale.readers.options import FileOptions, ReadOptions
 from gnnscale.readers.reading import Npz
+from gnnscale.readers.tables import workbook
 from gnnscale.store.source import STRUCTURAL, RawGraph
-
-TABLE_KEYS = (
-    "nodes",
-    "split",
-    "features",
-    "id",
-    "source",
-    "target",
-    "weight",
-    "numeric",
-    "categorical",
-    "ignore",
-    "decimal",
-)
-
 
 FEATURE_WORDS = ("auto", "columns", *STRUCTURAL)
 # The keys that may name a file, and the endings by which they then do.
@@ -35,8 +21,8 @@ FILE_KEYS: dict[str, str | tuple[str, ...]] = {
     "path": "",
     "edges": "",
     "nodes": "",
-    "features": (".npy", ".json"),
-    "split": ".npz",
+    "features": FEATURE_ENDINGS,
+    "split": SPLIT_ENDINGS,
 }
 
 
@@ -62,66 +48,54 @@ class Files(FileOptions):
                 located[key] = str(value)
         return located
 
-    def found(self) -> GraphFiles:
-        return find_files(self.path, self.edges, self.nodes, self.features, self.split)
-
     def files(self) -> list[Path]:
-        return self.found().paths()
+        return find_files(self).paths()
 
     def read(self) -> RawGraph:
-        found = self.found()
+        found = find_files(self)
         if found.layout == "tables":
             from gnnscale.readers.tables.graph import read_tables
 
-            return read_tables(self, found)
-        unused = [
-            key
-            for key in TABLE_KEYS
-            if getattr(self, key) not in (None, [], False, "auto", *STRUCTURAL)
-        ]
-        if self.label is not None and found.layout != "torch":
-            unused.append("label")
-        if unused and not self.trained_on:
-            raise UserError(
-                f"dataset.{unused[0]} is for tables, and {self.path} holds arrays. Remove it."
-            )
-        raw = self._read_layout(found.layout, found.whole)
-        edges = (
-            (chunk._replace(weights=None) for chunk in raw.edges)
-            if self.weight is False
-            else raw.edges
-        )
-        return replace(raw, edges=edges, directed=self.directed)
+            raw = read_tables(self, found)
+        else:
+            self._check_keys_fit_arrays()
+            raw = self._read_arrays(found)
+        return replace(raw, notes=[*raw.notes, *found.notes()])
 
-    def _read_layout(self, layout: str, paths: list[Path]) -> RawGraph:
-        if layout == "ogb":
-            return layouts.read_ogb(paths[0].parent.parent, paths[-1].parent.name, self.task)
-        if layout == "saint":
-            return layouts.read_saint(paths[0].parent, self.task)
-        if layout == "torch":
+    def _check_keys_fit_arrays(self) -> None:
+        shared = {"path", *(each.name for each in fields(ReadOptions))}
+        for key in (each.name for each in fields(self) if each.name not in shared):
+            if getattr(self, key) not in (None, [], "auto", *STRUCTURAL) and not self.trained_on:
+                raise UserError(
+                    f"dataset.{key} is for tables, and {self.path} holds arrays. Remove it."
+                )
+
+    def _read_arrays(self, found: GraphFiles) -> RawGraph:
+        path = found.whole[0]
+        if found.layout == "ogb":
+            return ogb.read_ogb(Path(str(self.path)), self)
+        if found.layout == "saint":
+            return layouts.read_saint(path.parent, self)
+        if found.layout == "torch":
             from gnnscale.readers import pyg
 
-            return pyg.read_object(
-                str(paths[0]),
-                pyg.load_file(paths[0]),
-                self.task,
-                self.directed,
-                self.label,
-                self.trained_on,
-            )
-        npz = Npz(paths[0])
-        raw = read_arrays(str(paths[0]), npz, self.task, with_labels=not self.trained_on)
-        ids = first_of(npz, ["node_names", "node_ids"])
-        return replace(
-            raw, ids=ids.astype(str) if ids is not None and ids.shape == (raw.nodes,) else None
-        )
+            return pyg.read_object(str(path), pyg.load_file(path), self)
+        if found.layout == "matlab":
+            from gnnscale.readers.matlab import load_matlab
+
+            return read_arrays(str(path), load_matlab(path), self)
+        return read_arrays(str(path), Npz(path), self)
 
 
 def _located(key: str, name: Any, folder: str | None) -> Any:
     """A file may be named from the graph's folder, or from the current one."""
     if isinstance(name, dict):
         return {str(part): _located(key, file, folder) for part, file in name.items()}
+    if isinstance(name, list):
+        return [_located(key, file, folder) for file in name]
     for place in (Path(folder or "", str(name)), Path(str(name)).expanduser()):
-        if os.path.exists(place):  # noqa: PTH110 (it never raises)
+        # os.path never raises. A sheet is named as if its workbook were a folder.
+        is_sheet = os.path.isfile(place.parent) and workbook.file_of(place)  # noqa: PTH113
+        if os.path.exists(place) or is_sheet:  # noqa: PTH110
             return str(place.absolute())
     raise UserError(f"dataset.{key}={name} does not exist. Check the path.")

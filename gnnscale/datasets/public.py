@@ -1,10 +1,11 @@
 """The public benchmarks, in the folders that PyG and OGB keep them in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from gnnscale.datasets.download import Downloaded, fetch
-from gnnscale.readers import layouts
+from gnnscale.readers import layouts, ogb
+from gnnscale.readers.options import ReadOptions
 from gnnscale.store.source import RawGraph
 
 
@@ -30,7 +31,7 @@ class Flickr(Downloaded):
         return [fetch(url, Path(self.root) / "flickr" / "raw", [name])[0] for url, name in named]
 
     def read(self) -> RawGraph:
-        return layouts.read_saint(self.files()[0].parent)
+        return layouts.read_saint(self.files()[0].parent, ReadOptions())
 
 
 @dataclass
@@ -42,13 +43,12 @@ class OGB(Downloaded):
 
     def files(self) -> list[Path]:
         return fetch(
-            self.url, Path(self.root) / self.graph, layouts.ogb_files(self.split), archive=True
+            self.url, Path(self.root) / self.graph, ogb.ogb_files(self.split), archive=True
         )
 
     def read(self) -> RawGraph:
-        return replace(
-            layouts.read_ogb(Path(self.root) / self.graph, self.split), directed=self.directed
-        )
+        options = ReadOptions(directed=self.directed, split=self.split)
+        return ogb.read_ogb(Path(self.root) / self.graph, options)
 
 
 @dataclass

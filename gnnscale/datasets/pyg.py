@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data, Dataset, HeteroData
 
-from gnnscale.core.options import Name, Options
+from gnnscale.core.options import Options
 from gnnscale.errors import UserError
+from gnnscale.readers.options import ReadOptions
 from gnnscale.readers.pyg import arrays_of, read_object
-from gnnscale.store.source import LabelWish, RawGraph, Source
+from gnnscale.store.source import RawGraph
 
 
 @dataclass
-class PyG(Source):
+class PyG(ReadOptions):
     """A PyG dataset of one graph, a `Data` object, or a function of no arguments that returns
     either.
     """
@@ -24,14 +25,13 @@ class PyG(Source):
     target: str
     arguments: dict[str, Any]
     made: Any = field(repr=False)
-    directed: bool = False
-    task: LabelWish = "auto"
-    label: Name | None = None  # the labelled node type, if several have `y`
 
     @classmethod
     def options_for(cls, target: str, made: Any, name: str, options: Options) -> Options:
         """Keys that are not this class's own go to the dataset's, if it takes them."""
-        own = {each.name for each in fields(cls)} - {"target", "arguments", "made"}
+        own = {each.name for each in fields(ReadOptions)}
+        if isinstance(made, type) and "split" in inspect.signature(made).parameters:
+            own.remove("split")
         arguments = {
             key: value
             for key, value in options.items()
@@ -49,7 +49,8 @@ class PyG(Source):
         return {"target": target, "arguments": arguments, "made": made, **kept}
 
     @cached_property
-    def graph(self) -> Any:
+    def content(self) -> tuple[Any, dict[str, Any]]:
+        """The graph, and any split that its dataset keeps apart."""
         try:
             made = (
                 self.made
@@ -59,6 +60,7 @@ class PyG(Source):
             graphs = [made] if isinstance(made, Data | HeteroData) else made
             count = len(graphs)
             first = graphs[0]
+            split = made.get_idx_split() if hasattr(made, "get_idx_split") else {}
         except Exception as error:
             raise UserError(
                 f"dataset._target_={self.target} gave no graph: {error}. Give its arguments as "
@@ -69,18 +71,21 @@ class PyG(Source):
                 f"dataset._target_={self.target} holds {count:,} graphs, but gnnscale trains on "
                 "the nodes of one."
             )
-        return first
+        return first, split
 
     def stamp(self) -> object:
         """Code can return anything, so only the content tells whether it has changed."""
-        stores = getattr(self.graph, "stores", [])
+        graph, split = self.content
+        parts = {part._key: part for part in getattr(graph, "stores", [])}
+        parts |= {
+            name: each if isinstance(each, dict) else {"": each} for name, each in split.items()
+        }
         return [
-            (part._key, name, array.shape, zlib.crc32(np.ascontiguousarray(array).data))
-            for part in stores
+            (key, name, array.shape, zlib.crc32(np.ascontiguousarray(array).data))
+            for key, part in parts.items()
             for name, array in arrays_of(part).items()
         ]
 
     def read(self) -> RawGraph:
-        return read_object(
-            self.target, self.graph, self.task, self.directed, self.label, self.trained_on
-        )
+        graph, split = self.content
+        return read_object(self.target, graph, self, split)

@@ -19,7 +19,7 @@ from gnnscale.engine.ranks import Ranks
 from gnnscale.errors import UserError
 from gnnscale.jobs.machine import open_device
 from gnnscale.jobs.summary import describe
-from gnnscale.jobs.transfer import check_transfer, listed_rows
+from gnnscale.jobs.transfer import check_edges_remain, check_transfer, listed_rows
 from gnnscale.runs import checkpoint
 from gnnscale.runs.folder import RunFolder
 from gnnscale.runs.outputs import check_output
@@ -49,6 +49,8 @@ def predict(
     weights = checkpoint.load(folder.best)
     describe(config.dataset.name, parts.stored)
     check_transfer(parts.stored, parts.plan.augmentation.structural_kind(parts.stored), trained)
+    if not config.dataset.options.get("accept_changes"):
+        check_edges_remain(parts.stored.schema, trained)
     network = parts.network
     with checkpoint.fitting(folder.best, folder.config):
         network.load_state_dict(upgraded_weights(weights, network.state_dict()))
@@ -88,8 +90,11 @@ def _prediction_columns(outputs: Tensor, trained: Schema) -> Columns:
             "The model's outputs are not finite. The graph's features are far outside those it "
             "was trained on; check their units."
         )
+    by_class = zip(trained.classes, values.T.contiguous().numpy(), strict=True)
     if trained.label_kind == "regression":
-        return {"prediction": values[:, 0].numpy()}
+        if len(trained.classes) == 1:
+            return {"prediction": values[:, 0].numpy()}
+        return {f"prediction_{name}": column for name, column in by_class}
     names = pa.array(trained.classes)
     if trained.label_kind == "multilabel":
         said = (outputs > 0).numpy()
@@ -99,5 +104,4 @@ def _prediction_columns(outputs: Tensor, trained: Schema) -> Columns:
         )
     else:
         label = names.take(outputs.argmax(1).numpy())
-    by_class = zip(trained.classes, values.T.contiguous().numpy(), strict=True)
     return {"prediction": label, **{f"probability_{name}": column for name, column in by_class}}

@@ -35,10 +35,11 @@ def describe(name: str, data: Dataset) -> None:
         kinds = {
             "classes": f"{len(schema.classes):,} classes ({names})",
             "multilabel": f"any of {len(schema.classes):,} labels ({names})",
+            "regression": "a number" if len(schema.classes) == 1 else f"the numbers {names}",
         }
         train, val, test = map(len, (data.train, data.val, data.test))
         unused = len(schema.labelled_nodes) - train - val - test
-        say(f"  to predict: {kinds.get(schema.label_kind, 'a number')}")
+        say(f"  to predict: {kinds[schema.label_kind]}")
         say(
             f"  split: {train:,} train, {val:,} val, {test:,} test, {unused:,} unlabelled or unused"
         )
@@ -69,12 +70,13 @@ def describe_labels(data: Dataset) -> None:
     if not len(nodes):
         say("no labels: name their column with dataset.label")
     elif schema.label_kind == "regression":
+        labels = labels[~labels.isnan()]
         say(
             f"label: mean {labels.mean():.4g}, deviation {labels.std():.4g}, from "
             f"{labels.min():.4g} to {labels.max():.4g}"
         )
     elif schema.label_kind == "multilabel":
-        _describe_balance(schema.classes, labels.sum(0), len(nodes))
+        _describe_balance(schema.classes, (labels == 1).sum(0), len(nodes))
     else:
         counts = labels.bincount(minlength=len(schema.classes))
         _describe_balance(schema.classes, counts, len(nodes))

@@ -43,7 +43,9 @@ class Training:
         self.journal = Journal(job.folder if job.rank == 0 else None)
         self.state = ranks.gather(self.journal.saved_state())[0]
         settled = self.state.get("settled") if self.state else None
-        self.parts = build(job.config, ranks, Memory(job.host_budget), settled=settled)
+        schema = ranks.gather(self.journal.saved_schema() if self.state else None)[0]
+        resumed = schema if schema and schema.spec else None  # only a spec changes the reading
+        self.parts = build(job.config, ranks, Memory(job.host_budget), None, settled, resumed)
 
     def run(self) -> None:
         try:

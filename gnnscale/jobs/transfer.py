@@ -27,7 +27,7 @@ def check_transfer(data: Dataset, structural: str | None, trained: Schema) -> No
             f"This graph {difference}. The model needs the types and relations that it was "
             "trained on."
         )
-    if trained.weighted and not given.weighted:
+    if trained.weighted and not given.weighted and given.mean_degree:
         raise UserError(
             "The model was trained with edge weights, unlike this graph. Name their column with "
             "dataset.weight."
@@ -52,6 +52,17 @@ def check_transfer(data: Dataset, structural: str | None, trained: Schema) -> No
         raise UserError(
             f"The model reads {structural} features, which follow from the nodes' ids, and most "
             "of the training graph's ids are not in this one. Train again on this graph."
+        )
+
+
+def check_edges_remain(given: Schema, trained: Schema) -> None:
+    """A table with no edges says so plainly; one with a few was more likely cut short."""
+    expected = min(trained.mean_degree, given.nodes / 10)  # a small graph has room for few
+    if 0 < given.mean_degree < 0.05 * expected:
+        raise UserError(
+            f"This graph has {given.mean_degree:.2g} edges a node, where the model was trained "
+            f"with {trained.mean_degree:.2g}. Correct the export, or say "
+            "dataset.accept_changes=true to predict from it as it is."
         )
 
 

@@ -1,136 +1,209 @@
 """A graph given as named arrays, under the names that graph libraries commonly use."""
 
-from collections.abc import Iterable, Iterator
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from gnnscale.errors import UserError
-from gnnscale.readers.reading import dense_chunks, sparse_edges
+from gnnscale.readers import splits
+from gnnscale.readers.labels import labels_of_array, usable
+from gnnscale.readers.matrix import Matrix
+from gnnscale.readers.names import position, some
+from gnnscale.readers.options import ReadOptions
+from gnnscale.readers.reading import dense_chunks, sparse_edges, whole_numbers
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.typed import NodePart
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import EdgeChunk, RawGraph, edge_chunks, row_chunks
 
-FEATURES = ("x", "features", "feature", "feat", "node_features", "node_feat", "attr_matrix")
-LABELS = ("y", "labels", "label", "node_labels", "target")
+FEATURES = ["x", "features", "feature", "feat", "node_features", "node_feat", "attr_matrix"]
+FEATURES += ["attributes", "feats", "fea"]
+LABELS = ("y", "labels", "label", "node_labels", "node_label", "target", "group", "gnd")
 EDGES = ("edge_index", "edges")
-PARTS = {"train": ["train"], "val": ["val", "valid"], "test": ["test"]}
+ADJACENCY = ("adj", "adj_matrix", "adjacency", "network", "net", "a")
+WEIGHTS = ("edge_weight", "edge_weights", "edge_attr")
+_CSR = ("indptr", "indices", "data", "shape")
 
 
-class Arrays(Protocol):
-    def __contains__(self, name: str, /) -> bool: ...
-    def __getitem__(self, name: str, /) -> np.ndarray: ...
+class Arrays:
+    """Those of one graph, node type or relation. It remembers which were asked for."""
 
+    def __init__(
+        self, origin: str, arrays: Mapping[str, np.ndarray], options: ReadOptions, spec: Spec
+    ) -> None:
+        self.origin = origin
+        self.arrays = arrays
+        self.options = options
+        self.spec = spec
+        ignored = {*spec.unused, *map(str, options.ignore)}
+        self.names = [name for name in arrays if name not in ignored]
+        self.used: set[str] = set()
+        self.notes: list[str] = []
 
-def first_of(arrays: Arrays, names: Iterable[str]) -> np.ndarray | None:
-    return next((arrays[name] for name in names if name in arrays), None)
+    def name_of(self, *wanted: object) -> str | None:
+        at = position(self.names, *wanted)
+        return None if at is None else self.names[at]
 
+    def get(self, *wanted: object) -> np.ndarray | None:
+        name = self.name_of(*wanted)
+        if name is None:
+            return None
+        self.used.add(name)
+        return self.arrays[name]
 
-def read_arrays(origin: str, arrays: Arrays, task: str, with_labels: bool = True) -> RawGraph:
-    edges = read_edges(origin, arrays)
-    nodes, _, features = read_features(origin, arrays)
-    labels = read_labels(origin, arrays, task) if with_labels else None
-    if not nodes:
-        counted = first_of(arrays, LABELS)
-        if counted is None and "num_nodes" not in arrays:
+    def require(self, name: object, key: str) -> np.ndarray:
+        array = self.get(name)
+        if array is None:
             raise UserError(
-                f"{origin} has neither features ('x'), labels ('y') nor 'num_nodes' to count its "
-                "nodes by. Add one."
+                f"{self.origin} has no array '{name}' ({key}). It has: {some(self.names, 30)}."
             )
-        nodes = int(arrays["num_nodes"]) if counted is None else len(counted)
-    return RawGraph(
-        origin,
-        nodes,
-        edges,
-        features,
-        labels,
-        read_split(origin, arrays, nodes) if labels else None,
+        return array
+
+    def sparse(self, *stems: str) -> dict[str, np.ndarray] | None:
+        """A CSR matrix, whose parts are spelled `adj_data` or `adj_matrix.data`."""
+        for prefix in (stem + mark for stem in stems for mark in "_."):
+            if self.name_of(f"{prefix}indptr"):
+                parts = {part: self.get(prefix + part) for part in _CSR}
+                self.require(f"{prefix}indices", "a part of a CSR matrix")
+                return {part: array for part, array in parts.items() if array is not None}
+        return None
+
+    def described(self) -> list[str]:
+        unused = [name for name in self.arrays if name not in self.used and name != "num_nodes"]
+        if not unused or self.options.trained_on:
+            return self.notes
+        return [*self.notes, f"arrays that have no role, and are not read: {some(unused)}"]
+
+
+def read_arrays(
+    origin: str,
+    content: Mapping[str, np.ndarray],
+    options: ReadOptions,
+    edges: Iterable[EdgeChunk] | None = None,
+) -> RawGraph:
+    """`edges` are given where they are not among the arrays."""
+    spec = Spec.of(options)
+    arrays = Arrays(origin, content, options, spec)
+    nodes = count_nodes(arrays)
+    chunks = read_edges(arrays) if edges is None else edges
+    labels, split = read_targets(arrays, nodes, options.label)
+    features = read_features(arrays, "node", nodes, labels, split).features
+    ids = arrays.get("node_names", "node_ids")
+    ids = ids.astype(str) if ids is not None and ids.shape == (nodes,) else None
+    raw = RawGraph(origin, nodes, chunks, features, labels, split, options.directed, ids=ids)
+    return replace(raw, notes=arrays.described(), spec=spec.to_json())
+
+
+def count_nodes(arrays: Arrays) -> int:
+    if sparse := arrays.sparse("attr", *FEATURES) or arrays.sparse(*ADJACENCY):
+        return len(sparse["indptr"]) - 1
+    if name := arrays.name_of(*FEATURES):
+        return len(np.atleast_1d(arrays.arrays[name]))
+    if (count := arrays.get("num_nodes")) is not None and count.size == 1:
+        return int(count.item())
+    if name := arrays.name_of(*LABELS, *ADJACENCY):
+        return len(np.atleast_1d(arrays.arrays[name]))
+    raise UserError(
+        f"{arrays.origin} has neither features ('x'), labels ('y') nor 'num_nodes' to count its "
+        "nodes by. Add one."
     )
 
 
-def read_edges(origin: str, arrays: Arrays) -> Iterator[EdgeChunk]:
-    if "adj_indptr" in arrays:
-        return sparse_edges(origin, arrays, "adj_")
-    edges = first_of(arrays, EDGES)
-    weights = first_of(arrays, ["edge_weight"])
-    if edges is None:
-        raise UserError(f"{origin} has no edges. Add 'edge_index', of shape (2, edges).")
+def read_edges(arrays: Arrays) -> Iterator[EdgeChunk]:
+    origin = arrays.origin
+    is_weighted = arrays.options.weight is not False
+    if not arrays.name_of(*EDGES) or arrays.name_of("adj_indptr"):
+        if sparse := arrays.sparse(*ADJACENCY):
+            return sparse_edges(origin, sparse, is_weighted)
+        matrix = arrays.get(*ADJACENCY)
+        if matrix is None or matrix.shape != (len(np.atleast_1d(matrix)),) * 2:
+            raise UserError(f"{origin} has no edges. Add 'edge_index', of shape (2, edges).")
+        sources, destinations = matrix.nonzero()
+        weights = matrix[sources, destinations]
+        is_weighted = is_weighted and (weights != 1).any()
+        return edge_chunks(sources, destinations, weights if is_weighted else None)
+    edges = arrays.require(arrays.name_of(*EDGES), "the edges")
     if edges.ndim != 2 or 2 not in edges.shape:
         raise UserError(
             f"{origin}: the edges have shape {edges.shape}, but need 2 rows or 2 columns."
         )
-    sources, destinations = _whole(origin, "the edges", edges if len(edges) == 2 else edges.T)
-    if weights is not None and weights.shape != sources.shape:
+    ends = whole_numbers(origin, "the edges", edges if len(edges) == 2 else edges.T)
+    return edge_chunks(*ends, _weights(arrays, ends.shape[1]) if is_weighted else None)
+
+
+def _weights(arrays: Arrays, edges: int) -> np.ndarray | None:
+    wish = arrays.options.weight
+    is_named = wish is not None and wish is not True
+    name = wish if is_named else arrays.name_of(*WEIGHTS)
+    if name is None:
+        return None
+    weights = arrays.require(name, "dataset.weight")
+    fits = weights.shape in ((edges,), (edges, 1))
+    if name == "edge_attr" and not is_named and not (fits and (weights >= 0).all()):
+        arrays.notes.append("edge_attr is not read: only one number an edge, 0 or more, can be")
+        return None
+    if not fits:
         raise UserError(
-            f"{origin}: edge_weight has shape {weights.shape}, but there are {len(sources):,} "
-            "edges. Give one for each."
+            f"{arrays.origin}: {name} has shape {weights.shape}, but there are {edges:,} edges. "
+            "Give one for each."
         )
-    return edge_chunks(sources, destinations, weights)
+    if name == "edge_attr":
+        arrays.notes.append("edge_attr is the edges' weight; dataset.weight=false ignores it")
+    return weights.reshape(-1)
 
 
-def read_features(origin: str, arrays: Arrays) -> tuple[int, int, Iterable[np.ndarray]]:
-    """Rows, columns and chunks."""
-    if "attr_indptr" in arrays:
-        return dense_chunks(origin, arrays, "attr_")
-    x = first_of(arrays, FEATURES)
-    if x is None:
-        return 0, 0, ()
-    if x.ndim not in (1, 2) or not len(x):
+def read_targets(arrays: Arrays, nodes: int, name: object) -> tuple[Labels | None, Split | None]:
+    options = arrays.options
+    if options.trained_on:
+        return None, None
+    y = arrays.get(*LABELS) if name is None else arrays.require(name, "dataset.label")
+    if y is None:
+        return None, None
+    if y.shape[:1] != (nodes,):
         raise UserError(
-            f"{origin}: the features have shape {x.shape}, but need a row for each node."
+            f"{arrays.origin} has labels of shape {y.shape} for {nodes:,} nodes. Give one for "
+            "each node, and -1 where it is unknown."
         )
-    x = x.reshape(len(x), -1) if x.ndim == 1 else x
-    return len(x), x.shape[1], row_chunks(x)
+    split = read_split(arrays, nodes)
+    classes = arrays.get("class_names")
+    names = None if classes is None else classes.astype(str).tolist()
+    labels = usable(labels_of_array(arrays.origin, y, split, options, names), arrays.spec)
+    return labels, labels.settle(arrays.origin, split, options.split_seed)
 
 
-def read_labels(origin: str, arrays: Arrays, task: str) -> Labels | None:
-    y = first_of(arrays, LABELS)
-    names = arrays["class_names"].astype(str).tolist() if "class_names" in arrays else None
-    return None if y is None else Labels.of_array(origin, y, task, names)
+def read_split(arrays: Arrays, nodes: int) -> Split | None:
+    wish = arrays.options.split
+    # A list of nodes comes last, so that it is the one read where there is a mask too.
+    in_order = sorted(arrays.names, key=lambda name: "mask" not in name)
+    names = {part: name for name in in_order if (part := splits.part_named(name))}
+    if wish == "random" or (wish is None and not names):
+        arrays.notes.append(splits.DRAWN)
+        return None
+    if not names:
+        raise UserError(f"{arrays.origin} holds no split for dataset.split={wish}. Remove the key.")
+    given = {part: arrays.require(name, "the split") for part, name in names.items()}
+    parts = splits.parts_of_arrays(arrays.origin, given, nodes, wish, arrays.notes)
+    return splits.complete(arrays.origin, parts)
 
 
-def read_split(origin: str, arrays: Arrays, nodes: int) -> Split | None:
-    """From lists of nodes or from masks. Of several masks for a part, the first."""
-    found = {}
-    for part, words in PARTS.items():
-        mask = first_of(arrays, [f"{word}_{end}" for word in words for end in ("mask", "masks")])
-        listed = first_of(
-            arrays,
-            [name for word in words for name in (f"{word}_idx", f"idx_{word}", f"{word}_index")],
-        )
-        if listed is not None and listed.dtype != bool:
-            found[part] = _whole(origin, f"the {part} nodes", listed).ravel()
-        elif (mask := listed if mask is None else mask) is not None:
-            if nodes not in mask.shape:
-                raise UserError(
-                    f"{origin}: the {part} mask has shape {mask.shape}, but there are {nodes:,} "
-                    "nodes."
-                )
-            found[part] = np.flatnonzero(
-                (mask if len(mask) == nodes else mask.T).reshape(nodes, -1)[:, 0]
-            )
-    return complete_split(origin, found) if found else None
-
-
-def complete_split(origin: str, found: dict[str, np.ndarray]) -> Split:
-    """Where there is no validation part, a fifth of the training nodes become it."""
-    for part in ("train", "test"):
-        if part not in found:
-            raise UserError(
-                f"{origin}: the split has no {part} part. Add one, or remove the split to have "
-                "one drawn."
-            )
-    if "val" in found:
-        return Split(**found)
-    shuffled = np.random.default_rng(0).permutation(found["train"])
-    val, train = np.split(shuffled, [-(-len(shuffled) // 5)])
-    return Split(train, val, found["test"])
-
-
-def _whole(origin: str, what: str, array: np.ndarray) -> np.ndarray:
-    if array.dtype.kind in "iu":
-        return array
-    if array.dtype.kind != "f" or not (np.isfinite(array).all() and (array == array.round()).all()):
+def read_features(
+    arrays: Arrays, kind: str, nodes: int, labels: Labels | None, split: Split | None
+) -> NodePart:
+    if sparse := arrays.sparse("attr", *FEATURES):
+        return NodePart(*dense_chunks(arrays.origin, sparse))
+    name = arrays.name_of(*FEATURES)
+    if name is None:
+        return NodePart(nodes)
+    x = arrays.require(name, "the features")
+    if x.ndim not in (1, 2) or len(x) != nodes or x.dtype.kind not in "biuf":
         raise UserError(
-            f"{origin}: {what} must be whole numbers, the nodes' rows. Save them as integers."
+            f"{arrays.origin}: the features are {x.dtype} of shape {x.shape}, but need a row of "
+            f"numbers for each of the {nodes:,} nodes."
         )
-    return array.astype(np.int64)
+    matrix = Matrix(arrays.origin, name, x[:, None] if x.ndim == 1 else x)
+    scaling = matrix.settle(kind, labels, split, arrays.options, arrays.spec, arrays.notes)
+    chunks = row_chunks(matrix.values)
+    if scaling is None:
+        return NodePart(nodes, matrix.values.shape[1], chunks)
+    return NodePart(nodes, scaling.width, map(scaling.apply, chunks))

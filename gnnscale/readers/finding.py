@@ -1,72 +1,85 @@
-"""Which of a user's files are what."""
+"""Which of a user's files are what. Each is read, or is named with the reason why not."""
 
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gnnscale.errors import UserError
-from gnnscale.readers import layouts
+from gnnscale.readers import layouts, ogb
+from gnnscale.readers.names import some, words
+from gnnscale.readers.options import FileOptions, listed
+from gnnscale.readers.splits import part_named
+from gnnscale.readers.tables import workbook
 
-PLAIN = ("node", "edge", "node")  # an untyped graph, as one type and one relation
+Relation = tuple[str, str, str]
+PLAIN: Relation = ("node", "edge", "node")  # an untyped graph, as one type and one relation
+PACKED = {".npz": "npz", ".pt": "torch", ".pth": "torch", ".mat": "matlab"}
+FEATURE_ENDINGS = (".npy", ".json")
+SPLIT_ENDINGS = (".npz", ".json")
 _TABLE = re.compile(
-    r"(.*)\.(csv|tsv|txt|tab|parquet|pq|edges|edgelist|nodes|cites|content)(\.(gz|bz2|xz|zst|zip))?"
+    r"(.*)\.(csv|tsv|txt|tab|parquet|pq|edges|edgelist|adjlist|adj|mtx|nodes|cites|content|labels"
+    r"|xlsx|xlsm|xls|ods)(\.(gz|bz2|xz|zst|zip))?"
 )
-_EDGE_WORDS = re.compile(r"edge|link|cites|relation|connection")
+_UNSUPPORTED = re.compile(
+    r"\.(graphml|gml|gexf|xml|dot|gv|net|pkl|pickle|gpickle|h5|hdf5|jsonl?|npy|feather|arrow|orc"
+    r"|avro|db|sqlite|rds|rdata|bin|pdf|docx?|tar|tgz|tar\.\w+|7z|rar)$"
+)
+_EDGE_WORDS = re.compile(r"edge|link|cites|relation|connection|adj|\.mtx")
 _NODE_WORDS = re.compile(r"node|vert(ex|ices)|content|label|target|feature|attribute")
 _NOT_FEATURES = re.compile(
     r"label|target|class|mask|split|pred|meta|config|info|result|role|edge|idx|(\b|_)(y|ids?)(\b|_)"
+)
+_NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.md$")
+_OF_A_RUN = re.compile(
+    r"config\.yaml|(dataset|result)\.json|metrics\.jsonl|run\.log|(best|state)\.pt"
 )
 
 
 @dataclass
 class GraphFiles:
-    layout: str  # tables, npz, torch, ogb or saint
+    layout: str  # tables, ogb, saint, or one of PACKED
     whole: list[Path] = field(default_factory=list)  # for all but tables
-    edges: dict[tuple[str, str, str], Path] = field(default_factory=dict)
-    nodes: dict[str, Path] = field(default_factory=dict)
+    edges: dict[Relation, list[Path]] = field(default_factory=dict)
+    nodes: dict[str, list[Path]] = field(default_factory=dict)
     features: Path | None = None
-    split: Path | None = None
+    splits: list[Path] = field(default_factory=list)
+    spare: list[Path] = field(default_factory=list)  # tables whose cells will tell what they are
+    unused: dict[Path, str] = field(default_factory=dict)  # with the reason
+
+    def used(self) -> list[Path]:
+        tables = [path for paths in (*self.edges.values(), *self.nodes.values()) for path in paths]
+        return [*self.whole, *tables, *listed(self.features), *self.splits]
 
     def paths(self) -> list[Path]:
-        return [
-            *self.whole,
-            *self.edges.values(),
-            *self.nodes.values(),
-            *filter(None, (self.features, self.split)),
-        ]
+        """The files on disk that reading may depend on."""
+        paths = (workbook.file_of(path) or path for path in (*self.used(), *self.spare))
+        within = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in paths)
+        return list(dict.fromkeys(path for each in within for path in each if path.is_file()))
+
+    def notes(self) -> list[str]:
+        reasons = dict.fromkeys(self.spare, "no key names it") | self.unused
+        names: dict[str, list[str]] = {}
+        for path, reason in reasons.items():
+            names.setdefault(reason, []).append(path.name)
+        return [f"not read: {some(each)} ({reason})" for reason, each in names.items()]
 
 
-def find_files(
-    path: str | None,
-    edges: str | dict[str, str] | None,
-    nodes: str | dict[str, str] | None,
-    features: str | list[str],
-    split: str | None,
-) -> GraphFiles:
-    place = Path(path) if path else None
-    if place and not edges and (whole := _whole_graph(place)):
+def find_files(options: FileOptions) -> GraphFiles:
+    place = Path(options.path) if options.path else None
+    if place and not options.edges and (whole := _whole_graph(place)):
         return whole
-    found = GraphFiles("tables")
-    if isinstance(edges, dict):
-        found.edges = {_relation(name): Path(file) for name, file in edges.items()}
-    elif edges or (place and place.is_file()):
-        found.edges = {PLAIN: Path(edges or str(path))}
-    if nodes:
-        found.nodes = {
-            name: Path(file)
-            for name, file in (nodes if isinstance(nodes, dict) else {PLAIN[0]: nodes}).items()
-        }
-    if place and place.is_dir():
-        _look_in(place, found, wants_features=features == "auto")
-    if isinstance(features, str) and Path(features).suffix in (".npy", ".json"):
-        found.features = Path(features)
-    if split and split.endswith(".npz"):
-        found.split = Path(split)
-    if (
-        (PLAIN in found.edges) != (PLAIN[0] in found.nodes)
-        and found.nodes
-        and not (isinstance(nodes, dict) and isinstance(edges, dict))
-    ):
+    found = _named_files(options)
+    sheets = workbook.sheets_of(place) if place and workbook.file_of(place) == place else []
+    if place and place.is_dir() and not _is_table(place):
+        _look_in(place, _entries(place), found, options)
+    elif place and len(sheets) > 1:
+        _look_in(place, sheets, found, options)
+    elif place and not found.edges:
+        found.edges = {PLAIN: [_supported(place)]}
+        if place.suffix == ".cites" and place.with_suffix(".content").exists():
+            found.nodes = found.nodes or {PLAIN[0]: [place.with_suffix(".content")]}
+    is_typed = isinstance(options.nodes, dict) and isinstance(options.edges, dict)
+    if found.nodes and (PLAIN in found.edges) != (PLAIN[0] in found.nodes) and not is_typed:
         raise UserError(
             "For a typed graph, name both: dataset.nodes={TYPE:FILE,...} and "
             "dataset.edges={SOURCE__NAME__TARGET:FILE,...}."
@@ -74,46 +87,86 @@ def find_files(
     return found
 
 
+def _named_files(options: FileOptions) -> GraphFiles:
+    def paths(setting: object) -> list[Path]:
+        return [_supported(Path(name)) for name in listed(setting)]
+
+    found = GraphFiles("tables")
+    if isinstance(options.edges, dict):
+        found.edges = {_relation(name): paths(each) for name, each in options.edges.items()}
+    elif options.edges:
+        found.edges = {PLAIN: paths(options.edges)}
+    if isinstance(options.nodes, dict):
+        found.nodes = {kind: paths(each) for kind, each in options.nodes.items()}
+    elif options.nodes:
+        found.nodes = {PLAIN[0]: paths(options.nodes)}
+    if str(options.features).endswith(FEATURE_ENDINGS):
+        found.features = Path(str(options.features))
+    if str(options.split).endswith(SPLIT_ENDINGS):
+        found.splits = [Path(str(options.split))]
+    return found
+
+
+def _supported(path: Path) -> Path:
+    if _UNSUPPORTED.search(path.name.lower()) or path.suffix.lower() in PACKED:
+        raise UserError(
+            f"{path}: a {path.suffix} file is not supported as a table of nodes or edges. Export "
+            "it as CSV or Parquet."
+        )
+    return path
+
+
 def _whole_graph(place: Path) -> GraphFiles | None:
     if place.is_file():
-        layout = {".npz": "npz", ".pt": "torch", ".pth": "torch"}.get(place.suffix.lower())
+        layout = PACKED.get(place.suffix.lower())
         return GraphFiles(layout, [place]) if layout else None
-    if (place / "raw" / "edge.csv.gz").exists():
-        splits = sorted(folder.name for folder in place.glob("split/*/"))
-        return GraphFiles(
-            "ogb", _all_there(place, layouts.ogb_files(splits[0] if splits else "NAME"), "OGB")
-        )
+    if ogb.is_ogb(place):
+        return GraphFiles("ogb", sorted([*place.glob("raw/*"), *place.glob("split/*/*")]))
     if (place / layouts.SAINT_FILES[0]).exists():
-        return GraphFiles("saint", _all_there(place, layouts.SAINT_FILES, "GraphSAINT"))
-    packed = [*place.glob("*.npz"), *place.glob("*.pt")]
-    return _whole_graph(packed[0]) if len(packed) == 1 and not _tables(place) else None
+        if missing := [name for name in layouts.SAINT_FILES if not (place / name).exists()]:
+            raise UserError(f"{place} looks like a GraphSAINT folder, but lacks {missing[0]}.")
+        return GraphFiles("saint", [place / name for name in layouts.SAINT_FILES])
+    entries = _entries(place) if place.is_dir() else []
+    packed = [path for path in entries if path.suffix.lower() in PACKED]
+    if not packed or any(map(_is_table, entries)):
+        return None
+    if len(packed) > 1:
+        raise UserError(
+            f"{place} holds several graphs ({some([path.name for path in packed])}). Name one as "
+            "dataset.path."
+        )
+    others = {path: f"{packed[0].name} is a whole graph" for path in entries if path not in packed}
+    return GraphFiles(PACKED[packed[0].suffix.lower()], packed, unused=others)
 
 
-def _all_there(folder: Path, names: list[str], kind: str) -> list[Path]:
-    for name in names:
-        if not (folder / name).exists():
-            raise UserError(
-                f"{folder} looks like an {kind} folder, but lacks {name}. It must hold one graph "
-                "with node labels."
-            )
-    return [folder / name for name in names]
+def _entries(folder: Path) -> list[Path]:
+    """What may be data. A workbook of several sheets stands for them."""
+    is_run = (folder / "run.log").exists() and (folder / "config.yaml").exists()
+    entries = []
+    for path in sorted(folder.iterdir()):
+        name = path.name.lower()
+        if not _NOT_DATA.match(name) and not (is_run and _OF_A_RUN.fullmatch(name)):
+            entries += workbook.sheets_of(path) if workbook.file_of(path) == path else [path]
+    return entries
 
 
-def _tables(folder: Path) -> dict[Path, str]:
-    """Each table with its name, less the endings."""
-    matches = {
-        path: _TABLE.fullmatch(path.name.lower())
-        for path in sorted(folder.iterdir())
-        if path.is_file()
-    }
-    return {
-        path: path.name[: match.end(1)]
-        for path, match in matches.items()
-        if match and not re.match(r"\.|~|readme|licen[cs]e|predictions", match[1])
-    }
+def _is_table(path: Path) -> bool:
+    if path.is_dir():
+        return (
+            path.suffix in (".parquet", ".pq")
+            or any(path.glob("*=*/"))
+            or any(path.glob("part-*.parquet"))
+        )
+    is_ours = "prediction" in path.name.lower()
+    return not is_ours and bool(workbook.file_of(path) or _TABLE.fullmatch(path.name.lower()))
 
 
-def _relation(name: str) -> tuple[str, str, str]:
+def _stem(path: Path) -> str:
+    match = _TABLE.fullmatch(path.name.lower())
+    return path.name[: match.end(1)] if match else path.name
+
+
+def _relation(name: str) -> Relation:
     if name.count("__") != 2:
         raise UserError(
             f"The relation {name} must be named SOURCE__NAME__TARGET, such as user__rates__movie."
@@ -122,56 +175,99 @@ def _relation(name: str) -> tuple[str, str, str]:
     return source, relation, target
 
 
-def _look_in(folder: Path, found: GraphFiles, wants_features: bool) -> None:
-    tables = {path: name for path, name in _tables(folder).items() if path not in found.paths()}
-    relations = {_relation(name): path for path, name in tables.items() if name.count("__") == 2}
-    if relations and PLAIN not in found.edges:
+def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: FileOptions) -> None:
+    entries = [path for path in entries if path not in found.used()]
+    if not found.splits:
+        found.splits = _split_files(entries)
+    tables = [path for path in entries if _is_table(path) and path not in found.splits]
+    relations = {_relation(_stem(p)): [p] for p in tables if _stem(p).count("__") == 2}
+    if (relations or found.edges) and PLAIN not in found.edges:
         found.edges = found.edges or relations
-        kinds = {end for source, _, target in found.edges for end in (source, target)}
+        kinds = {kind for relation in found.edges for kind in relation[::2]}
         named = {
-            kind: path
+            kind: [path]
             for kind in sorted(kinds)
-            for path, name in tables.items()
-            if name.lower() in (kind.lower(), f"{kind.lower()}s")
+            for path in tables
+            if _stem(path).lower() in (kind.lower(), f"{kind.lower()}s")
         }
         found.nodes = named | found.nodes
-        return
-    nodes = [
+    else:
+        _find_plain_tables(folder, tables, found)
+        if options.features == "auto":
+            found.features = _features_file(folder, [p for p in entries if p not in found.splits])
+    for path in entries:
+        if path in found.used():
+            continue
+        is_settled = options.nodes or (options.edges and _EDGE_WORDS.search(path.name.lower()))
+        if path in tables and not is_settled:
+            found.spare.append(path)
+        elif path in tables or path.suffix in FEATURE_ENDINGS:
+            found.unused[path] = "no key names it"
+        else:
+            found.unused[path] = "a folder" if path.is_dir() else "not a table of a supported kind"
+
+
+def _split_files(entries: list[Path]) -> list[Path]:
+    by_part = {
+        part: path
+        for path in entries
+        if (part := part_named(path.name.partition(".")[0]))
+        and (_is_table(path) or path.suffix == ".npy")
+    }
+    if len(by_part) > 1:
+        return list(by_part.values())
+    return [
         path
-        for path in tables
-        if _NODE_WORDS.search(path.name.lower()) and not _EDGE_WORDS.search(path.name.lower())
+        for path in entries
+        if path.suffix in SPLIT_ENDINGS and {"split", "splits", "masks"} & set(words(path.stem))
     ]
-    edges = [path for path in tables if _EDGE_WORDS.search(path.name.lower())] or [
-        path for path in tables if path not in nodes
-    ]
+
+
+def _find_plain_tables(folder: Path, tables: list[Path], found: GraphFiles) -> None:
+    edges = [path for path in tables if _EDGE_WORDS.search(path.name.lower())]
+    nodes = [path for path in tables if _NODE_WORDS.search(path.name.lower()) and path not in edges]
+    others = [path for path in tables if path not in (*edges, *nodes) and "split" not in path.name]
     if not found.edges:
-        found.edges = {PLAIN: _only(folder, edges, "edge")}
-    nodes = nodes or [path for path in tables if path not in found.paths()]
-    if nodes and not found.nodes and PLAIN in found.edges:
-        found.nodes = {PLAIN[0]: _only(folder, nodes, "node")}
+        found.edges = {PLAIN: [_only(folder, edges or others, "edge")]}
+    others = [path for path in others if path not in found.used()]
+    # Of several, one is the node table, and the rest are joined to it.
+    is_labels = {path: bool(re.search("label|target", path.name.lower())) for path in nodes}
+    candidates = [path for path in nodes if not is_labels[path]] or nodes
+    if not found.nodes and candidates:
+        found.nodes = {PLAIN[0]: [min(candidates, key=lambda path: len(path.name))]}
+    elif not found.nodes and others:
+        found.nodes = {PLAIN[0]: [_only(folder, others, "node")]}
+
+
+def _features_file(folder: Path, entries: list[Path]) -> Path | None:
     matrices = [
         path
-        for path in sorted(folder.iterdir())
-        if path.suffix in (".npy", ".json") and not _NOT_FEATURES.search(path.stem.lower())
+        for path in entries
+        if path.suffix in FEATURE_ENDINGS and not _NOT_FEATURES.search(path.stem.lower())
     ]
-    if wants_features and len(matrices) > 1:
+    if len(matrices) > 1:
         raise UserError(
             f"{folder} has several files that may hold features "
-            f"({', '.join(p.name for p in matrices)}). Name one with dataset.features=FILE, or "
+            f"({some([path.name for path in matrices])}). Name one with dataset.features=FILE, or "
             "say dataset.features=columns."
         )
-    found.features = matrices[0] if wants_features and matrices else None
+    return next(iter(matrices), None)
 
 
 def _only(folder: Path, candidates: list[Path], kind: str) -> Path:
-    if len(candidates) != 1:
+    names = [path.name for path in candidates]
+    if not names:
         listed = (
-            f"it could be {' or '.join(path.name for path in candidates)}"
-            if candidates
-            else "there is none"
+            some([path.name for path in _entries(folder)] if folder.is_dir() else []) or "nothing"
         )
         raise UserError(
-            f"Which file in {folder} is the {kind} table? By the names, {listed}. Name it with "
-            f"dataset.{kind}s=FILE."
+            f"{folder} has no {kind} table of a supported kind; it holds {listed}. Export one as "
+            f"CSV or Parquet, or name it with dataset.{kind}s=FILE."
+        )
+    if len(names) > 1:
+        raise UserError(
+            f"Which file in {folder} is the {kind} table? By the names, it could be "
+            f"{' or '.join(names)}. Name it with dataset.{kind}s=FILE, or several as "
+            f"dataset.{kind}s=[{','.join(names[:2])}]."
         )
     return candidates[0]

@@ -10,13 +10,22 @@ import torch
 from torch_geometric.data import Data, HeteroData, feature_store, graph_store, storage
 from torch_geometric.data import data as plain
 
-from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
-from gnnscale.readers.arrays import read_arrays, read_edges, read_features, read_labels, read_split
-from gnnscale.readers.typed import EdgePart, NodePart, typed_graph
+from gnnscale.readers.arrays import Arrays, read_arrays, read_edges, read_features, read_targets
+from gnnscale.readers.options import ReadOptions
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.typed import EdgePart, typed_graph
 from gnnscale.store.source import RawGraph
 
-_CONTAINERS = [
+
+def _dictionary(*_: object) -> dict[Any, Any]:
+    """Stands in for the defaultdict in which PyG notes what it has found out about a graph."""
+    return {}
+
+
+_CONTAINERS: list[Any] = [
+    (_dictionary, "collections.defaultdict"),
+    storage.AttrType,
     Data,
     HeteroData,
     plain.DataEdgeAttr,
@@ -43,68 +52,80 @@ def load_file(path: Path) -> Any:
 
 def arrays_of(part: Any) -> dict[str, np.ndarray]:
     tensors = {name: value for name, value in part.items() if isinstance(value, torch.Tensor)}
-    return {
-        name: (value.float() if value.dtype == torch.bfloat16 else value)
-        .to_dense()
-        .numpy(force=True)
-        for name, value in tensors.items()
-        if not name.startswith("adj")
-    }
+    for name in ("adj_t", "adj"):
+        if name in tensors and "edge_index" not in tensors:
+            matrix = tensors[name].to_sparse_coo().coalesce()
+            tensors["edge_index"] = (
+                matrix.indices().flip(0) if name == "adj_t" else matrix.indices()
+            )
+            if (matrix.values() != 1).any():
+                tensors["edge_weight"] = matrix.values()
+        tensors.pop(name, None)
+    arrays = {name: value for name, value in part.items() if isinstance(value, np.ndarray)}
+    for name, value in tensors.items():
+        widened = value.float() if value.dtype == torch.bfloat16 else value
+        arrays[name] = widened.to_dense().numpy(force=True)
+    return arrays
 
 
 def read_object(
-    origin: str,
-    graph: Any,
-    task: str,
-    directed: bool,
-    label: Any,
-    trained_on: Schema | None,
+    origin: str, graph: Any, options: ReadOptions, split: dict[str, Any] | None = None
 ) -> RawGraph:
-    if isinstance(graph, Data):
-        arrays = arrays_of(graph._store) | {"num_nodes": np.array(graph.num_nodes or 0)}
-        return replace(read_arrays(origin, arrays, task, not trained_on), directed=directed)
-    if not isinstance(graph, HeteroData):
+    """`split` is what OGB's datasets keep apart from the graph."""
+    if isinstance(graph, HeteroData):
+        return _read_typed(origin, graph, options, split or {})
+    if not isinstance(graph, Data):
         raise UserError(f"{origin} holds a {type(graph).__name__}, not a PyG Data or HeteroData.")
-    labelled = [name for name in graph.node_types if "y" in graph[name] and label in (None, name)]
-    if trained_on and (types := trained_on.types):
-        labelled = [name for name in graph.node_types if name == types.names[types.labelled]]
+    arrays = arrays_of(graph._store) | {"num_nodes": np.array(graph.num_nodes or 0)}
+    return read_arrays(origin, arrays | _split_arrays(split or {}, None), options)
+
+
+def _split_arrays(split: dict[str, Any], kind: str | None) -> dict[str, np.ndarray]:
+    return {
+        f"{part}_nodes": np.asarray(nodes[kind] if isinstance(nodes, dict) else nodes)
+        for part, nodes in split.items()
+    }
+
+
+def _read_typed(origin: str, graph: Any, options: ReadOptions, given: dict[str, Any]) -> RawGraph:
+    spec = Spec.of(options)
+    labelled = _labelled_type(origin, graph, options)
+    contents = {kind: arrays_of(graph[kind]) for kind in (*graph.node_types, *graph.edge_types)}
+    contents[labelled] |= _split_arrays(given, labelled)
+    arrays = {kind: Arrays(origin, content, options, spec) for kind, content in contents.items()}
+    labels, split = read_targets(arrays[labelled], graph[labelled].num_nodes, None)
+    parts = {}
+    for kind in graph.node_types:
+        targets = (labels, split) if kind == labelled else (None, None)
+        parts[kind] = read_features(arrays[kind], kind, graph[kind].num_nodes or 0, *targets)
+    links = [
+        EdgePart(kind[0], kind[1], kind[2], read_edges(arrays[kind]), _has_reverse(contents, kind))
+        for kind in graph.edge_types
+    ]
+    raw = typed_graph(origin, parts, links, labelled, labels, split, options.directed)
+    notes = [f"{kind}: {note}" for kind, each in arrays.items() for note in each.described()]
+    return replace(raw, notes=notes, spec=spec.to_json())
+
+
+def _labelled_type(origin: str, graph: Any, options: ReadOptions) -> str:
+    kinds = graph.node_types
+    labelled = [kind for kind in kinds if "y" in graph[kind] and options.label in (None, kind)]
+    if options.saved and (types := options.saved.types):
+        labelled = [kind for kind in kinds if kind == types.names[types.labelled]]
     if len(labelled) != 1:
         raise UserError(
             f"{origin}: exactly one node type must have labels 'y'. Name it with dataset.label, "
-            f"from: {', '.join(graph.node_types)}."
+            f"from: {', '.join(kinds)}."
         )
-    parts = {
-        name: NodePart(graph[name].num_nodes, *read_features(origin, arrays_of(graph[name]))[1:])
-        for name in graph.node_types
-    }
-    links = [
-        EdgePart(
-            kind[0],
-            kind[1],
-            kind[2],
-            read_edges(origin, arrays_of(graph[kind])),
-            _has_reverse(graph, kind),
-        )
-        for kind in graph.edge_types
-    ]
-    arrays = arrays_of(graph[labelled[0]])
-    split = read_split(origin, arrays, parts[labelled[0]].nodes)
-    return typed_graph(
-        origin,
-        parts,
-        links,
-        labelled[0],
-        None if trained_on else read_labels(origin, arrays, task),
-        split,
-        directed,
-    )
+    return labelled[0]
 
 
-def _has_reverse(graph: Any, kind: tuple[str, str, str]) -> bool:
-    def edges(kind: tuple[str, str, str], way: int) -> list[torch.Tensor]:
-        ends = graph[kind].edge_index.long()
-        keys, order = (ends[way] << 32 | ends[1 - way]).sort()
-        return [keys, graph[kind].get("edge_weight", torch.ones(len(keys)))[order]]
+def _has_reverse(contents: dict[Any, dict[str, np.ndarray]], kind: tuple[str, str, str]) -> bool:
+    def edges(kind: tuple[str, str, str], way: int) -> list[np.ndarray]:
+        ends = contents[kind]["edge_index"].astype(np.int64)
+        keys = ends[way] << 32 | ends[1 - way]
+        order = keys.argsort()
+        return [keys[order], contents[kind].get("edge_weight", np.ones(len(keys)))[order]]
 
-    twins = [other for other in graph.edge_types if other[::-2] == kind[::2]]
-    return any(all(map(torch.equal, edges(kind, 0), edges(other, 1))) for other in twins)
+    twins = [other for other in contents if isinstance(other, tuple) and other[::-2] == kind[::2]]
+    return any(all(map(np.array_equal, edges(kind, 0), edges(other, 1))) for other in twins)

@@ -7,7 +7,7 @@ import pickle
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ import numpy as np
 
 from gnnscale.errors import UserError
 from gnnscale.store.source import MOST_FEATURES, EdgeChunk, edge_chunks, row_ranges
+
+Sparse = Mapping[str, np.ndarray]  # a matrix's parts, under SciPy's names
 
 _MALFORMED = (
     OSError,
@@ -41,7 +43,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except _MALFORMED as error:
         raise UserError(
-            f"{path} cannot be read as {kind}: {error}. Save or download it again."
+            f"{path} cannot be read as {kind}: {error}. Check that it is one, and is whole."
         ) from error
 
 
@@ -55,7 +57,7 @@ def read_npy(path: Path) -> np.ndarray:
         return np.lib.format.open_memmap(path, mode="r")
 
 
-class Npz:
+class Npz(Mapping[str, np.ndarray]):
     """An .npz whose uncompressed arrays are mapped and not read. It never unpickles."""
 
     def __init__(self, path: Path) -> None:
@@ -66,8 +68,14 @@ class Npz:
             info.filename.removesuffix(".npy"): info for info in self.archive.infolist()
         }
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self.members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self:
@@ -93,55 +101,52 @@ class Npz:
             return np.memmap(self.path, dtype, "r", start, shape, "F" if fortran else "C")
 
 
-def _csr_rows(origin: str, arrays: Any, prefix: str) -> Iterator[tuple[slice, np.ndarray, slice]]:
+def whole_numbers(origin: str, what: str, array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind in "iu":
+        return array
+    if array.dtype.kind != "f" or not (np.isfinite(array).all() and (array == array.round()).all()):
+        raise UserError(
+            f"{origin}: {what} must be whole numbers, the nodes' rows. Save them as integers."
+        )
+    return array.astype(np.int64)
+
+
+def _csr_rows(origin: str, matrix: Sparse, width: int) -> Iterator[tuple[slice, np.ndarray, slice]]:
     """Ranges of a CSR matrix's rows, each with the row of each of its entries and their range."""
-    indptr = arrays[f"{prefix}indptr"]
-    entries = len(arrays[f"{prefix}indices"])
+    indptr = matrix["indptr"]
     if (
         indptr.ndim != 1
         or indptr.dtype.kind not in "iu"
         or (np.diff(indptr) < 0).any()
-        or indptr[[0, -1]].tolist() != [0, entries]
+        or indptr[[0, -1]].tolist() != [0, len(matrix["indices"])]
     ):
-        raise UserError(
-            f"{origin}: {prefix}indptr does not fit {prefix}indices. Save the matrix again as CSR."
-        )
-    width = int(arrays[f"{prefix}shape"][1]) if prefix == "attr_" else entries // len(indptr)
+        raise UserError(f"{origin}: indptr does not fit indices. Save the matrix again as CSR.")
     for rows in row_ranges(len(indptr) - 1, width):
         sizes = np.diff(indptr[rows.start : rows.stop + 1])
-        yield (
-            rows,
-            np.repeat(np.arange(rows.start, rows.stop), sizes),
-            slice(*indptr[[rows.start, rows.stop]]),
-        )
+        entries = slice(*indptr[[rows.start, rows.stop]])
+        yield rows, np.repeat(np.arange(rows.start, rows.stop), sizes), entries
 
 
-def sparse_edges(origin: str, arrays: Any, prefix: str = "") -> Iterator[EdgeChunk]:
-    """The entries of a COO or CSR matrix as SciPy saves it, from row to column.
-
-    Only the values of a prefixed one are weights: the public layouts hold ones or normalisers.
-    """
-    if f"{prefix}row" in arrays:
-        return edge_chunks(arrays[f"{prefix}row"], arrays[f"{prefix}col"])
-    indices = arrays[f"{prefix}indices"]
-    weights = arrays[f"{prefix}data"] if prefix and f"{prefix}data" in arrays else None
+def sparse_edges(origin: str, matrix: Sparse, is_weighted: bool = False) -> Iterator[EdgeChunk]:
+    """The entries of a COO or CSR matrix as SciPy saves it, from row to column."""
+    if "row" in matrix:
+        return edge_chunks(matrix["row"], matrix["col"])
+    indices = matrix["indices"]
+    weights = matrix["data"] if is_weighted and "data" in matrix else None
     weights = None if weights is None or (weights == 1).all() else weights
-    parts = _csr_rows(origin, arrays, prefix)
     return (
         EdgeChunk(rows, indices[part], None if weights is None else weights[part])
-        for _, rows, part in parts
+        for _, rows, part in _csr_rows(origin, matrix, len(indices) // len(matrix["indptr"]))
     )
 
 
-def dense_chunks(
-    origin: str, arrays: Any, prefix: str = ""
-) -> tuple[int, int, Iterator[np.ndarray]]:
+def dense_chunks(origin: str, matrix: Sparse) -> tuple[int, int, Iterator[np.ndarray]]:
     """A CSR matrix's rows and columns, and its chunks in full."""
-    parts = {
-        f"attr_{name}": arrays[prefix + name] for name in ("data", "indices", "indptr", "shape")
-    }
-    (height, width) = map(int, parts["attr_shape"])
-    indices = parts["attr_indices"]
+    if "data" not in matrix or "shape" not in matrix:
+        raise UserError(f"{origin}: sparse features need their data and shape too. Add them.")
+    height, width = map(int, matrix["shape"])
+    indices = matrix["indices"]
+    values = matrix["data"]
     if width > MOST_FEATURES or indices.min(initial=0) < 0 or indices.max(initial=0) >= width:
         raise UserError(
             f"{origin}: the sparse features must lie within their shape, of at most "
@@ -149,13 +154,10 @@ def dense_chunks(
         )
 
     def chunks() -> Iterator[np.ndarray]:
-        for part, rows, entries in _csr_rows(origin, parts, "attr_"):
+        for part, rows, entries in _csr_rows(origin, matrix, width):
             chunk = np.zeros((part.stop - part.start, width), np.float32)
-            np.add.at(
-                chunk,
-                (rows - part.start, indices[entries]),
-                parts["attr_data"][entries].astype(np.float32),
-            )
+            places = rows - part.start, indices[entries]
+            np.add.at(chunk, places, values[entries].astype(np.float32))
             yield chunk
 
     return height, width, chunks()

@@ -38,6 +38,9 @@ class Journal:
             check_format(self.folder.state, state["format"])
         return state
 
+    def saved_schema(self) -> Schema | None:
+        return self.folder.read_schema() if self.folder else None
+
     def begin(
         self, config: dict[str, Any], state: dict[str, Any] | None, tensorboard: bool
     ) -> None:

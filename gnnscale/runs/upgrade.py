@@ -32,12 +32,30 @@ def upgraded_schema(record: dict[str, Any]) -> dict[str, Any]:
         "symmetric": about["symmetric"],
         "weighted": about["weighted"],
         "types": about["types"],
-        "encoding": about["encoding"],
+        "spec": _spec(about),
         "notes": about["notes"],
         "structure_checksum": about["structure"],
         "checksum": about["content"],
         "structural": record["structural"],
         "landmarks": record.get("landmarks", []),
+    }
+
+
+def _spec(about: dict[str, Any]) -> dict[str, Any]:
+    """The columns' encodings were saved, and their roles only in words."""
+    if not about["encoding"]:
+        parts = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
+        unread = [
+            f"{part}{ending}" for part in parts for ending in ("", "_ids", "_nodes", "_indices")
+        ]
+        return {"unused": [*unread, "edge_attr", "edge_weights"], "uses_partial_labels": False}
+    lines = (note.strip().partition(": ") for note in about["notes"])
+    roles = {role: names.split(", ") for role, _, names in lines}
+    return about["encoding"] | {
+        "split": roles.get("split", []),
+        "decimal": "point",
+        "masks_follow_ids": False,
+        "uses_partial_labels": False,
     }
 
 

@@ -32,6 +32,8 @@ class IdIndex:
 
     def add(self, texts: pa.Array) -> np.ndarray:
         """Each text's number, which is the next one for a text that is new."""
+        if isinstance(texts, pa.ChunkedArray):
+            return np.concatenate([np.empty(0, np.int32), *map(self.add, texts.chunks)])
         prints = hashes(texts)
         numbers = look_up(self.slots, prints, -1)
         new = np.flatnonzero(numbers < 0)
@@ -59,6 +61,8 @@ def hashes(texts: pa.Array) -> np.ndarray:
     """Two words for each text. An accent is the same, composed or not."""
     if not len(texts):
         return np.empty((0, 2), np.int64)
+    if isinstance(texts, pa.ChunkedArray):
+        return np.concatenate([hashes(chunk) for chunk in texts.chunks])
     if np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
         texts = pc.utf8_normalize(texts, "NFC")
     _, offsets, content = texts.buffers()

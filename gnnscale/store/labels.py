@@ -9,7 +9,8 @@ from gnnscale.core.schema import LabelKind
 from gnnscale.errors import UserError
 
 MOST_CLASSES = 50_000
-USUAL_CLASSES = 1000  # whole numbers with more distinct values are a quantity, unless the user says
+FEW_CODES = 20  # so few whole numbers are classes, whatever they are
+UNKNOWN_FLAG = 255
 
 
 class Split(NamedTuple):
@@ -21,7 +22,7 @@ class Split(NamedTuple):
 @dataclass
 class Labels:
     kind: LabelKind
-    values: np.ndarray  # int32 classes, a uint8 matrix for multilabel, or float64 for regression
+    values: np.ndarray  # int32 classes, uint8 flags for multilabel, or float64 for regression
     known: np.ndarray
     classes: list[str]
 
@@ -36,30 +37,50 @@ class Labels:
         return cls("classes", numbers.astype(np.int32), numbers >= 0, names)
 
     @classmethod
-    def of_quantity(cls, origin: str, values: np.ndarray, name: str = "value") -> "Labels":
+    def of_quantities(cls, origin: str, values: np.ndarray, names: list[str]) -> "Labels":
+        """A column for each name, with NaN where a number is unknown."""
         if np.isinf(values).any():
             raise UserError(
-                f"{origin}: the label of node {np.isinf(values).argmax()} is infinite. Correct "
-                "it, or leave it empty."
+                f"{origin}: the label of node {np.isinf(values).any(1).argmax()} is infinite. "
+                "Correct it, or leave it empty."
             )
-        return cls("regression", values.astype(np.float64), ~np.isnan(values), [name])
+        known = np.asarray(~np.isnan(values).all(1))
+        values = values[:, 0] if len(names) == 1 else values
+        return cls("regression", values.astype(np.float64), known, names)
 
     @classmethod
     def of_flags(cls, origin: str, flags: np.ndarray, names: list[str]) -> "Labels":
-        """A column of 0 and 1 for each label. A node with NaN or -1 in any is unlabelled."""
-        known = np.asarray((flags >= 0).all(1))
-        if not np.isin(flags[known], (0, 1)).all():
+        """A column of 0 and 1 for each label, with NaN or -1 where it is unknown."""
+        if not _are_flags(flags):
             raise UserError(
-                f"{origin}: with several label columns, each must hold only 0 and 1. Choose one, "
-                "or recode them."
+                f"{origin}: several labels a node must each be 0 or 1. Recode them, or say "
+                "dataset.task=regression."
             )
-        return cls("multilabel", (flags > 0).astype(np.uint8), known, names)
+        # Where there is no 0, it is -1 that says no.
+        known = flags >= 0 if (flags == 0).any() else flags == flags
+        values = np.where(known, flags > 0, UNKNOWN_FLAG).astype(np.uint8)
+        return cls("multilabel", values, np.asarray(known.any(1)), names)
+
+    @classmethod
+    def of_columns(cls, origin: str, y: np.ndarray, task: str, names: list[str]) -> "Labels":
+        if task == "regression" or (task == "auto" and not _are_flags(y)):
+            return cls.of_quantities(origin, y, names)
+        return cls.of_flags(origin, y, names)
+
+    @staticmethod
+    def kind_of(numbers: np.ndarray, task: str) -> str:
+        return ("regression" if _is_quantity(numbers) else "classes") if task == "auto" else task
 
     @classmethod
     def of_array(
-        cls, origin: str, y: np.ndarray, task: str = "auto", names: list[str] | None = None
+        cls,
+        origin: str,
+        y: np.ndarray,
+        task: str = "auto",
+        names: list[str] | None = None,
+        is_signed: bool = False,
     ) -> "Labels":
-        """As graph libraries write labels: negative class numbers and NaN are unknown."""
+        """As graph libraries write labels: NaN is unknown, and negative classes unless signed."""
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.dtype.kind in "US" and y.ndim == 1:
             y = y.astype(str)
@@ -73,20 +94,20 @@ class Labels:
                 f"{y.shape}."
             )
         if y.ndim == 2:
-            flags = cls.of_flags(origin, y, names or [str(column) for column in range(y.shape[1])])
-            if task == "multilabel" or (flags.values.sum(1) > 1).any():
-                return flags
-            y = np.where(flags.values.any(1), flags.values.argmax(1), -1)  # one-hot
-        if task == "regression" or (task == "auto" and is_quantity(y)):
-            return cls.of_quantity(origin, y)
-        found = np.unique(y[y >= 0])
-        numbers = np.where(y >= 0, found.searchsorted(y), -1)
-        named = names and len(found) and found[-1] < len(names)
-        return cls.of_classes(
-            origin,
-            numbers,
-            [names[int(v)] if names and named else f"{v:.15g}" for v in found.tolist()],
-        )
+            several = cls.of_columns(origin, y, task, names or list(map(str, range(y.shape[1]))))
+            is_set = several.values == 1
+            if several.kind == "regression" or task == "multilabel" or (is_set.sum(1) > 1).any():
+                return several
+            y = np.where(is_set.any(1), is_set.argmax(1), -1)  # one-hot
+            task = "classes"
+        if cls.kind_of(y, task) == "regression":
+            return cls.of_quantities(origin, y[:, None], ["value"])
+        known = y == y if is_signed else y >= 0
+        found = np.unique(y[known])
+        numbers = np.where(known, found.searchsorted(y), -1)
+        if names and len(found) and found[0] >= 0 and found[-1] < len(names):
+            return cls.of_classes(origin, numbers, [names[int(code)] for code in found])
+        return cls.of_classes(origin, numbers, [f"{code:.15g}" for code in found.tolist()])
 
     def settle(self, origin: str, split: Split | None, seed: int) -> Split:
         """The split's labelled nodes, ascending.
@@ -125,14 +146,20 @@ class Labels:
         )
 
 
-def is_quantity(values: np.ndarray) -> bool:
-    """Whether numbers measure something, and do not name classes."""
-    if values.dtype.kind == "f":
-        values = values[~np.isnan(values)]
-        if (values != values.round()).any():
-            return True
-    distinct = len(np.unique(values))
-    return distinct > USUAL_CLASSES or distinct > max(20, len(values) // 2)
+def _are_flags(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1) | (values == -1) | (values != values)).all())
+
+
+def _is_quantity(values: np.ndarray) -> bool:
+    """Whether numbers measure something. Codes are few, or a nearly unbroken run from 0 or 1."""
+    values = values[values == values]
+    found = np.unique(values).astype(np.float64)
+    if (found != found.round()).any():
+        return True
+    if len(found) <= FEW_CODES:
+        return False
+    is_run = -1 <= found[0] <= 1 and len(found) >= 0.9 * found[-1]
+    return not is_run or len(found) > min(MOST_CLASSES, len(values) // 2)
 
 
 def draw_split(strata: np.ndarray, seed: int) -> Split:

@@ -29,11 +29,11 @@ FORMAT = 2
 def load(source: Source) -> Dataset:
     """The source's dataset, prepared first if it or its files have changed."""
     stamp = source.stamp()
-    if trained := source.trained_on:
-        as_trained = _folder_of(replace(source, trained_on=None), stamp)
+    if saved := source.saved:
+        as_trained = _folder_of(replace(source, trained_on=None, resumed=None), stamp)
         if manifest.is_intact(as_trained):
             data = open_store(as_trained)
-            if (data.schema.checksum, data.schema.encoding) == (trained.checksum, trained.encoding):
+            if (data.schema.checksum, data.schema.spec) == (saved.checksum, saved.spec):
                 return data
 
     def build(folder: Path) -> None:
@@ -90,7 +90,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         write_ids(folder, raw.ids)
     label_scale = None
     if labels.kind == "regression":
-        label_scale = [labels.values[split.train].mean(), labels.values[split.train].std()]
+        label_scale = _means_and_deviations(raw.origin, labels, split)
     structure = _checksum(folder, 0, "indptr.npy", "indices.npy", "weight.npy", "ids.arrow")
     content = (f"{name}.npy" for name in ("features", "labels", *Split._fields))
     schema = Schema(
@@ -102,13 +102,23 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         symmetric=not raw.directed,
         weighted=(folder / "weight.npy").exists(),
         types=raw.types,
-        encoding=raw.encoding,
+        spec=raw.spec,
+        mean_degree=len(map_array(folder / "indices.npy")) / raw.nodes,
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
         inputs=[str(path.absolute()) for path in source.files()],
         structure_checksum=structure,
         checksum=_checksum(folder, structure, *content),
     )
     (folder / "about.json").write_text(json.dumps(asdict(schema)))
+
+
+def _means_and_deviations(origin: str, labels: Labels, split: Split) -> list[float]:
+    columns = labels.values[split.train].reshape(len(split.train), -1).T
+    known = [column[~np.isnan(column)] for column in columns]
+    for name, column in zip(labels.classes, known, strict=True):
+        if not len(column):
+            raise UserError(f"{origin}: no training node has the label {name}. Leave it out.")
+    return [*(column.mean() for column in known), *(column.std() for column in known)]
 
 
 def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels, Split]:

@@ -39,8 +39,7 @@ class RawGraph:
     types: Types | None = None  # a typed graph's edges include any reversed ones already
     ids: Any = None  # an Arrow array of the user's id for each node that has a label or may get one
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
-    # What it takes to read a newer graph alike.
-    encoding: dict[str, Any] = field(default_factory=dict)
+    spec: dict[str, Any] = field(default_factory=dict)  # how to read a newer graph alike
 
 
 @dataclass(kw_only=True)
@@ -50,6 +49,11 @@ class Source:
     split_seed: Seed = 0
     half: bool = False  # whether to store features in 16 bits
     trained_on: Schema | None = None  # the run's, when the graph is read for prediction
+    resumed: Schema | None = None  # the run's, when it is read to train on
+
+    @property
+    def saved(self) -> Schema | None:
+        return self.trained_on or self.resumed
 
     @classmethod
     def locate(cls, options: Options) -> Options:

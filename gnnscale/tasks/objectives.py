@@ -1,5 +1,7 @@
 """What is learned from the labels: the loss, the prediction and the scores."""
 
+from statistics import fmean
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -57,14 +59,15 @@ class MultiLabel(Objective):
     metric = "micro_f1"
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(outputs, labels.float(), reduction="none").sum(1)
+        losses = F.binary_cross_entropy_with_logits(outputs, labels.float(), reduction="none")
+        return losses.where(labels <= 1, 0).sum(1)  # a larger flag is an unknown one
 
     def values(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
 
     def scores(self, decisions: Tensor, labels: Tensor) -> Scores:
-        said = decisions > 0
-        true = labels > 0
+        said = (decisions > 0) & (labels <= 1)
+        true = labels == 1
         hits = (said & true).sum(0)
         claims = said.sum(0) + true.sum(0)
         return {
@@ -78,28 +81,41 @@ class Regression(Objective):
 
     metric = "r2"
 
-    def __init__(self, mean: float, deviation: float) -> None:
-        self.mean = mean
-        self.deviation = deviation or 1.0
+    def __init__(self, means_and_deviations: list[float]) -> None:
+        count = len(means_and_deviations) // 2
+        self.means = means_and_deviations[:count]
+        self.deviations = [deviation or 1.0 for deviation in means_and_deviations[count:]]
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return (outputs[:, 0] - ((labels - self.mean) / self.deviation).float()).square()
+        columns = zip(self._columns(labels), self.means, self.deviations, strict=True)
+        wanted = torch.stack([(each - mean) / scale for each, mean, scale in columns], 1).float()
+        return (outputs - wanted.nan_to_num()).where(~wanted.isnan(), 0).square().sum(1)
 
     def values(self, outputs: Tensor) -> Tensor:
-        return outputs.double() * self.deviation + self.mean
+        outputs = outputs.double()
+        return outputs * outputs.new_tensor(self.deviations) + outputs.new_tensor(self.means)
 
     def scores(self, decisions: Tensor, labels: Tensor) -> Scores:
-        errors = self.values(decisions)[:, 0] - labels
-        variance = float(labels.var(correction=0)) or self.deviation**2  # for a single label
-        return {
-            "r2": 1 - float(errors.square().mean()) / variance,
-            "mae": float(errors.abs().mean()),
-        }
+        """The means over the targets, each scored where it is known."""
+        explained, distances = [], []
+        for said, true, deviation in zip(
+            self.values(decisions).T, self._columns(labels), self.deviations, strict=True
+        ):
+            known = ~true.isnan()
+            if known.any():
+                errors = said[known] - true[known]
+                variance = float(true[known].var(correction=0)) or deviation**2  # for one label
+                explained.append(1 - float(errors.square().mean()) / variance)
+                distances.append(float(errors.abs().mean()))
+        return {"r2": fmean(explained), "mae": fmean(distances)}
+
+    def _columns(self, labels: Tensor) -> tuple[Tensor, ...]:
+        return labels.view(-1, len(self.means)).unbind(1)
 
 
 def objective_of(schema: Schema) -> Objective:
     if schema.label_scale:
-        return Regression(*schema.label_scale)
+        return Regression(schema.label_scale)
     if schema.label_kind == "multilabel":
         return MultiLabel()
     return Classification(len(schema.classes))

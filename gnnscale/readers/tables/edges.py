@@ -1,6 +1,7 @@
-"""The edge table of one relation."""
+"""The edge tables of one relation: which columns are the ends, and then every row's."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -9,10 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
+from gnnscale.readers.names import plain, some
 from gnnscale.readers.options import FileOptions
-from gnnscale.readers.tables.layout import plain
-from gnnscale.readers.tables.numbers import Column, parse, spelling
-from gnnscale.readers.tables.table import Table, as_text
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables.columns import Column, Notation, matches
+from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
+from gnnscale.readers.tables.numbers import parse, spelling, split_lists
+from gnnscale.readers.tables.table import Table, as_text, is_numeric, open_table
 from gnnscale.runtime.console import bar
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.source import EdgeChunk, edge_chunks
@@ -26,52 +30,58 @@ END_NAMES = [
     [stem + ending for stem in stems for ending in ("", "_id", "id", "_node", "_node_id", "nodeid")]
     for stems in _STEMS
 ]
+NEIGHBOUR_NAMES = ("neighbors", "neighbours", "adjacency", "targets", "friends")
 WEIGHT_NAMES = ("weight", "weights", "edge_weight")
+_WEIGHT_FIX = "Correct it, or say dataset.weight=false."
 
 
-class Edges:
-    def __init__(self, path: Path, kinds: tuple[str, str], options: FileOptions) -> None:
+def shape_of(cell: str) -> str:
+    """`u12` and `v3` have one shape, and `user` another."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
+
+
+class EdgeTable:
+    """Proposes its columns' roles from its first batch."""
+
+    def __init__(
+        self, path: Path, kinds: tuple[str, str], options: FileOptions, saved: list[str]
+    ) -> None:
         self.options = options
-        chosen = (options.source, options.target)
-        by_kind = [[kind, f"{kind}_id"] * (kinds[0] != kinds[1]) for kind in kinds]
-        expected = [
-            *filter(None, chosen),
-            *chain(*END_NAMES, *by_kind),
-            "node_id",
-            "node1",
-            "id1",
-            *WEIGHT_NAMES,
-        ]
-        self.table = table = Table(
-            path, {plain(name) for name in expected if not str(name).isdecimal()}
-        )
-        self.peek = next(table.batches())
-        filled = [
-            i
-            for i, cells in enumerate(self.peek)
-            if table.is_parquet or pc.any(pc.not_equal(cells, "")).as_py()
-        ]
+        self.by_kind = [[kind, f"{kind}_id"] if kinds[0] != kinds[1] else [] for kind in kinds]
+        names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
+        names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
+        expected = {plain(name) for name in names if name and not str(name).isdecimal()}
+        self.table: Table = open_table(path, expected, options.quotes)
+        self.saved = saved
+        self.rows = 0
+
+    def propose(self, is_id: Callable[[str], bool]) -> None:
+        """`is_id` says whether a node table has that cell."""
+        table = self.table
+        blank = [pa.array([], pa.string())] * len(table.names)
+        peek = [as_text(cells[:5000]) for cells in next(table.batches(), blank)]
+        if table.known_names < 2:
+            table.set_header(self._has_header(peek, is_id))
         self.weight = self._weight_column()
-        ends = [
-            table.find(*kind, *usual) if name is None else table.require(name, f"dataset.{key}")
-            for name, key, kind, usual in zip(
-                chosen, ("source", "target"), by_kind, END_NAMES, strict=True
-            )
-        ]
-        others = [
-            i
-            for i in filled
-            if i not in (*ends, self.weight) and (table.names[i] or not table.has_header)
-        ]
-        if len(others) < ends.count(None) or (
-            table.has_header and len(others) > ends.count(None) > 0
-        ):
-            raise UserError(
-                f"{path}: which two columns are an edge's ends? It has: "
-                f"{', '.join(table.names[:30])}. Name them with dataset.source and dataset.target."
-            )
-        self.ends = [others.pop(0) if end is None else end for end in ends]
-        self.unused = [table.names[i] for i in others]
+        is_filled = [not len(cells) or matches(cells, ".").any() for cells in peek]
+        self.source, target, others = self._ends(is_filled)
+        self.has_lists = self._has_lists(peek[self.source], peek[target])
+        is_wide = bool(others) and self._is_wide_adjacency(peek, target, others)
+        self.targets = [target, *others] if is_wide else [target]
+        self.unused = [] if is_wide else [table.names[number] for number in others]
+
+    def _has_header(self, peek: list[pa.Array], is_id: Callable[[str], bool]) -> bool:
+        table = self.table
+        firsts = table.first_row[:2]
+        if any(map(is_id, firsts)):
+            return False
+        if table.has_header or any(map(NUMBER.fullmatch, firsts)) or len(peek[0]) < 2:
+            return table.has_header
+        below = [cell for cells in peek[:2] for cell in cells[1:].to_pylist()]
+        if not set(firsts).isdisjoint(below):
+            return False
+        is_other_shape = set(map(shape_of, firsts)).isdisjoint(map(shape_of, below))
+        return is_other_shape or any(map(is_id, below[:3]))
 
     def _weight_column(self) -> int | None:
         """A third column with no header is not assumed to be a weight: it is as often a time."""
@@ -80,64 +90,172 @@ class Edges:
             return self.table.find(*WEIGHT_NAMES)
         return None if weight is False else self.table.require(weight, "dataset.weight")
 
-    def some_ids(self, end: int) -> pa.Array:
-        return as_text(self.peek[self.ends[end]])
-
-    def read(self, indexes: list[IdIndex]) -> list[np.ndarray]:
-        """Number both ends of every edge, adding the ids that are new."""
+    def _ends(self, is_filled: list[bool]) -> tuple[int, int, list[int]]:
+        """The source, the target, and the columns that are left."""
         table = self.table
-        rows = 0
-        written = None
-        if not table.header_is_sure and all(indexes):  # a first row that names no node is a header
-            firsts = (pa.array([table.layout.first_row[end]]) for end in self.ends)
-            table.set_header(
-                all(index.find(first)[0] < 0 for index, first in zip(indexes, firsts, strict=True))
+        options = self.options
+        saved = [table.find(name) for name in self.saved if not name.isdecimal()]
+        usual = [table.find(*kind, *names) for kind, names in zip(self.by_kind, END_NAMES)]  # noqa: B905
+        ends = saved if len(saved) == 2 and None not in saved else usual
+        for end, (key, name) in enumerate(
+            {"source": options.source, "target": options.target}.items()
+        ):
+            if name is not None:
+                ends[end] = table.require(name, f"dataset.{key}")
+        others = [
+            number
+            for number, name in enumerate(table.names)
+            if number not in (*ends, self.weight)
+            and (is_filled[number] or table.delimiter == FIRST_AND_REST)
+            and name
+        ]
+        open_ends = ends.count(None)
+        if len(others) < open_ends or (table.has_header and len(others) > open_ends > 0):
+            raise UserError(
+                f"{table.path}: which two columns are an edge's ends? It has: "
+                f"{some(table.names, 30)}. Name them with dataset.source and dataset.target."
             )
-        spools = [Spool(np.int32), Spool(np.int32)]
-        weights = Spool(np.float32)
-        with bar(f"Reading {table.path.name}") as shown:
-            for batch in table.batches():
-                for number, index, spool in zip(self.ends, indexes, spools, strict=True):
-                    ids = as_text(batch[number])
-                    for row in np.flatnonzero(pc.binary_length(ids).to_numpy() == 0):
-                        raise Column(str(table.path), table.names[number], ids, rows).error(
-                            row, "but an edge needs both ends. Fill it in, or delete the row."
-                        )
-                    spool.append(index.add(ids))
+        source, target = (others.pop(0) if end is None else end for end in ends)
+        return source, target, others
+
+    def _has_lists(self, sources: pa.Array, targets: pa.Array) -> bool:
+        """Whether a target cell lists a node's neighbours."""
+        if self.options.adjacency is not None:
+            return self.options.adjacency
+        is_listing = 5 * matches(targets, r"[,;| \[]").sum() > len(targets)
+        is_listing = is_listing and not matches(sources, r"[,;| \[]").any()
+        is_once_each = len(sources.unique()) == len(sources)
+        if self.table.delimiter == FIRST_AND_REST and not is_once_each:
+            raise UserError(
+                f"{self.table.path} has rows of different lengths, but is no adjacency list, in "
+                "which each node begins one row. Give every row as many cells, or say "
+                "dataset.adjacency=true."
+            )
+        return self.table.delimiter == FIRST_AND_REST or (is_listing and is_once_each)
+
+    def _is_wide_adjacency(self, peek: list[pa.Array], target: int, others: list[int]) -> bool:
+        """Whether the columns after the target are targets too, as in a list of nearest nodes."""
+        if self.table.has_header or self.options.adjacency is not None:
+            return not self.table.has_header and bool(self.options.adjacency)
+        sources, third = peek[self.source], peek[others[0]]
+        is_once_each = len(sources.unique()) == len(sources) > 10
+        is_varied = 2 * len(third.unique()) > len(peek[target].unique())
+        is_alike = set(map(shape_of, third[:50].to_pylist())) <= {shape_of(sources[0].as_py()), ""}
+        if is_once_each and is_varied and is_alike and not self.options.saved:
+            raise UserError(
+                f"{self.table.path}: each node begins one row, so the cells after it may all be "
+                "its neighbours, or only the first. Say dataset.adjacency=true or false."
+            )
+        return False
+
+    @property
+    def end_names(self) -> list[str]:
+        return [self.table.names[self.source], self.table.names[self.targets[0]]]
+
+    def edges(self, spec: Spec) -> Iterator[tuple[pa.Array, pa.Array, np.ndarray | None]]:
+        """Sources, targets and any weights, a batch at a time."""
+        table = self.table
+        notation = Notation(table.delimiter, self.options.decimal, usual_decimal=spec.decimal)
+        for batch in table.batches():
+            rows = range(self.rows, self.rows + len(batch[0]))
+            self.rows = rows.stop
+            sources = as_text(batch[self.source])
+            for number in self.targets:
+                places, targets = self._targets(batch[number])
+                ends = [sources if places is None else sources.take(places), targets]
+                is_kept = self._is_kept(*ends)
+                if not is_kept.all():
+                    places = np.flatnonzero(is_kept) if places is None else places[is_kept]
+                    ends = [cells.filter(is_kept) for cells in ends]
+                weights = None
                 if self.weight is not None:
-                    column = Column(
-                        str(table.path), table.names[self.weight], batch[self.weight], rows
-                    )
-                    written = (
-                        written
-                        or spelling(column, self.options.decimal, table.delimiter)
-                        or "point"
-                    )
-                    values = parse(column, written, "Correct it, or say dataset.weight=false.")[
-                        :, 0
-                    ]
-                    for row in np.flatnonzero(~((values >= 0) & (values < 1e30))):
-                        raise column.error(
-                            row,
-                            "but a weight must be a number, 0 or more. Correct it, or say "
-                            "dataset.weight=false.",
-                        )
-                    weights.append(values)
-                rows += len(batch[0])
-                shown.update(0, f"{rows:,} rows")
-        self.numbers = [spool.array() for spool in spools]
-        self.weights = weights.array()
-        return self.numbers
+                    name = table.names[self.weight]
+                    column = Column(str(table.path), name, batch[self.weight], notation, rows)
+                    weights = _weights(column, places)
+                yield ends[0], ends[1], weights
 
-    def chunks(self) -> Iterator[EdgeChunk]:
-        return edge_chunks(
-            self.numbers[0], self.numbers[1], None if self.weight is None else self.weights
-        )
+    def _targets(self, cells: pa.Array) -> tuple[np.ndarray | None, pa.Array]:
+        """With each one's row, where a row may have several."""
+        is_nested = is_numeric(cells.type) and pa.types.is_nested(cells.type)
+        if not (self.has_lists or is_nested):
+            return None, as_text(cells)
+        lists = split_lists(as_text(cells))
+        return pc.list_parent_indices(lists).to_numpy(), lists.flatten()
 
-    def describe(self) -> str:
-        names = self.table.names
-        roles = [f"from {names[self.ends[0]]} to {names[self.ends[1]]}"]
-        roles += ["no header"] * (not self.table.has_header)
-        roles += [] if self.weight is None else [f"weighted by {names[self.weight]}"]
-        roles += [f"ignoring {', '.join(self.unused)}"] * bool(self.unused)
-        return f"{self.table.path.name}: {len(self.numbers[0]):,} rows, {', '.join(roles)}"
+    def _is_kept(self, sources: pa.Array, targets: pa.Array) -> np.ndarray:
+        has_ends = np.logical_and(*(pc.binary_length(end).to_numpy() for end in (sources, targets)))
+        is_comment = np.asarray(pc.starts_with(sources, "# ")) & (self.source == 0)
+        self.table.skipped["comments"] += int(is_comment.sum())
+        if not self.has_lists and len(self.targets) == 1:
+            self.table.skipped["rows with an empty end"] += int((~has_ends & ~is_comment).sum())
+        return has_ends & ~is_comment
+
+    def describe(self) -> list[str]:
+        source, target = self.end_names
+        roles = [f"from {source} to {target}"]
+        if self.has_lists or len(self.targets) > 1:
+            roles = ["each a node and its neighbours"]
+        if not self.table.has_header:
+            roles.append("no header")
+        if self.weight is not None:
+            roles.append(f"weighted by {self.table.names[self.weight]}")
+        if self.unused:
+            roles.append(f"ignoring {some(self.unused)}")
+        title = f"{self.table.path.name}: {self.rows:,} rows, {', '.join(roles)}"
+        return [title, *self.table.account()]
+
+
+def _weights(column: Column, places: np.ndarray | None) -> np.ndarray:
+    distinct, inverse = (None, None) if places is None else np.unique(places, return_inverse=True)
+    column = column if distinct is None else column[distinct]
+    values = parse(column, spelling(column) or "point", _WEIGHT_FIX)[:, 0]
+    is_usable = (values >= 0) & (values < 1e30)
+    if not is_usable.all():
+        problem = f"but a weight must be a number, 0 or more. {_WEIGHT_FIX}"
+        raise column.error(is_usable.argmin(), problem)
+    return values if inverse is None else values[inverse]
+
+
+class Edges:
+    """A relation's edges, whose ends are numbered as they are spelled until nodes are matched."""
+
+    def __init__(self, tables: list[EdgeTable], indexes: list[IdIndex], spec: Spec) -> None:
+        self.tables = tables
+        self.path = tables[0].table.path
+        self.skipped = tables[0].table.skipped
+        if len({table.weight is None for table in tables}) > 1:
+            raise UserError(
+                f"Only some of the tables read with {self.path} have weights. Give each its own, "
+                "or say dataset.weight=false."
+            )
+        spools = Spool(np.int32), Spool(np.int32)
+        weights = Spool(np.float32)
+        with bar(f"Reading {self.path.name}") as shown:
+            for *ends, batch_weights in chain(*(table.edges(spec) for table in tables)):
+                for spool, index, ids in zip(spools, indexes, ends, strict=True):
+                    spool.append(index.add(ids))
+                if batch_weights is not None:
+                    weights.append(batch_weights)
+                shown.update(0, f"{spools[0].size:,} edges")
+        self.ends = [spool.array() for spool in spools]
+        self.weights = None if tables[0].weight is None else weights.array()
+
+    def __len__(self) -> int:
+        return len(self.ends[0])
+
+    def skip_first(self, why: str) -> None:
+        self.skipped[why] += 1
+        self.ends = [end[1:] for end in self.ends]
+        self.weights = None if self.weights is None else self.weights[1:]
+
+    def parts(self) -> Iterator[EdgeChunk]:
+        return edge_chunks(self.ends[0], self.ends[1], self.weights)
+
+    def chunks(self, source_node: np.ndarray, target_node: np.ndarray) -> Iterator[EdgeChunk]:
+        """Given each spelling's node. An edge is left out where that is negative."""
+        for part in self.parts():
+            arrays = [source_node[part.sources], target_node[part.destinations], part.weights]
+            is_kept = (arrays[0] >= 0) & (arrays[1] >= 0)
+            if not is_kept.all():
+                arrays = [None if array is None else array[is_kept] for array in arrays]
+            yield EdgeChunk(*arrays)

@@ -1,168 +1,106 @@
 """From node and edge tables to a graph. A plain graph is one type with one relation."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
-from gnnscale.readers.arrays import read_split
 from gnnscale.readers.finding import PLAIN, GraphFiles
-from gnnscale.readers.options import FileOptions
-from gnnscale.readers.reading import Npz, read_npy
-from gnnscale.readers.tables.edges import Edges
-from gnnscale.readers.tables.features import width_of
-from gnnscale.readers.tables.matrices import read_matrix
-from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes, listed
-from gnnscale.readers.typed import EdgePart, NodePart, typed_graph
+from gnnscale.readers.labels import usable
+from gnnscale.readers.options import FileOptions, listed
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables import features
+from gnnscale.readers.tables.labels import label_columns, read_labels
+from gnnscale.readers.tables.matrices import with_matrix
+from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
+from gnnscale.readers.tables.splits import read_split
+from gnnscale.readers.tables.structure import read_structure
+from gnnscale.readers.typed import EdgePart, typed_graph
 from gnnscale.store.labels import Labels, Split
-from gnnscale.store.source import STRUCTURAL, RawGraph, row_ranges
+from gnnscale.store.source import STRUCTURAL, RawGraph
 
 
-def read_tables(options: FileOptions, found: GraphFiles) -> RawGraph:
-    trained = options.trained_on
-    if trained and "columns" not in trained.encoding and not found.features:
+def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
+    spec = Spec.of(options)
+    if options.saved and spec.columns is None and not files.features:
         raise UserError(
             "The model was trained on a matrix of features, not on tables. Give the newer graph "
             "in the form it was trained on."
         )
-    kinds = sorted(
-        {kind for source, _, target in found.edges for kind in (source, target)}
-        | found.nodes.keys()
-    )
-    nodes = {kind: Nodes(kind, found.nodes.get(kind), options) for kind in kinds}
-    edges = {
-        key: Edges(path, (key[0], key[2]), options) for key, path in sorted(found.edges.items())
-    }
+    structure = read_structure(options, files, spec)
+    nodes = structure.nodes
     _claim_named_columns(options, list(nodes.values()))
-    _number_nodes(nodes, edges, found)
     subject = _labelled(options, nodes)
-    origin = str(subject.table.path if subject.table else next(iter(found.edges.values())))
-    labels, split = (None, None) if trained else _labels_and_split(options, subject, found, origin)
-
-    encoding: dict[str, Any] = trained.encoding if trained else {"columns": {}, "matrix": None}
-    parts = {}
-    for kind, part in nodes.items():
-        if not trained:
-            training = np.ones(part.rows, bool)
-            if part is subject and split:
-                training = np.isin(np.arange(part.rows), split.train)
-            encoding["columns"][kind] = (
-                [] if options.features in STRUCTURAL else part.learn_encodings(training)
-            )
-        parts[kind] = _features(part, encoding, found if part is subject else None, bool(trained))
-    notes = [note for part in nodes.values() for note in part.describe()] + [
-        table.describe() for table in edges.values()
+    origin = str(subject.path or next(iter(structure.edges.values())).path)
+    labels, split = (None, None) if options.trained_on else _targets(subject, files, options, spec)
+    if not options.saved:
+        spec.columns = {}
+        for kind, part in nodes.items():
+            proposal = features.propose_features(part, options)
+            training = np.arange(part.rows)
+            if part is subject and labels and split:
+                features.check_for_label(proposal, labels, options)
+                training = split.train
+            spec.columns[kind] = features.learn_features(proposal, training, options)
+        _note_notation(spec, list(nodes.values()))
+    parts = {
+        kind: features.read_features(part, (spec.columns or {}).get(kind, []), options)
+        for kind, part in nodes.items()
+    }
+    labels = labels and _with_bare_nodes(labels, len(subject))
+    needs_matrix = spec.matrix or (options.saved and spec.columns is None)
+    if needs_matrix and not files.features:
+        raise UserError(
+            "The model was trained with features from a file. Name the newer graph's with "
+            "dataset.features=FILE."
+        )
+    if (
+        files.features
+        and (needs_matrix or not options.saved)
+        and options.features not in STRUCTURAL
+    ):
+        parts[subject.kind] = with_matrix(
+            parts[subject.kind], files.features, subject, (labels, split), options, spec
+        )
+    links = [
+        EdgePart(*key, edges.chunks(structure.node_of[key[0]], structure.node_of[key[2]]))
+        for key, edges in structure.edges.items()
     ]
-    notes += (
-        [f"{found.features.name}: {encoding['matrix']:,} features"]
-        if found.features and encoding["matrix"]
-        else []
-    )
-    if PLAIN in edges:
+    if PLAIN in structure.edges:
+        chunks = parts[subject.kind].features
         raw = RawGraph(
-            origin,
-            len(subject.index),
-            edges[PLAIN].chunks(),
-            parts[subject.kind].features,
-            labels,
-            split,
-            options.directed,
+            origin, len(subject), links[0].edges, chunks, labels, split, options.directed
         )
     else:
-        links = [EdgePart(*key, table.chunks()) for key, table in edges.items()]
         raw = typed_graph(origin, parts, links, subject.kind, labels, split, options.directed)
-    return replace(raw, ids=subject.index.ids(), notes=notes, encoding=encoding)
+    notes = [note for part in nodes.values() for note in part.describe()]
+    for edges in structure.edges.values():
+        notes += [note for table in edges.tables for note in table.describe()]
+    return replace(raw, ids=subject.all_ids(), notes=notes, spec=spec.to_json())
 
 
 def _claim_named_columns(options: FileOptions, parts: list[Nodes]) -> None:
     """A column that the user names must exist. The ignored ones are then out of the way."""
-    tables = [part.table for part in parts if part.table]
-    named = {
-        "ignore": options.ignore,
-        "numeric": options.numeric,
-        "categorical": options.categorical,
-    }
-    named["features"] = options.features if isinstance(options.features, list) else []
-    for key, names in named.items():
-        for name in names:
-            if tables and not options.trained_on and not any(part.has(name) for part in parts):
+    tables = [part for part in parts if part.table]
+    for key in ("ignore", "numeric", "categorical", "features"):
+        names = getattr(options, key)
+        for name in names if isinstance(names, list) and not options.trained_on else ():
+            if tables and all(part.find(name) is None for part in tables):
                 tables[0].require(name, f"dataset.{key}")
-    for part in parts:
-        for name in filter(part.has, options.ignore):
-            part.take(name, "dataset.ignore", "ignored")
-
-
-def _number_nodes(
-    nodes: dict[str, Nodes], edges: dict[tuple[str, str, str], Edges], found: GraphFiles
-) -> None:
-    for kind, part in nodes.items():
-        samples = [
-            table.some_ids(end)
-            for key, table in edges.items()
-            for end in (0, 1)
-            if key[2 * end] == kind
-        ]
-        part.number(pa.concat_arrays([pa.array([], pa.string()), *samples]))
-    # Where features go by row, no node may be added.
-    by_row = found.features is not None and found.features.suffix == ".npy"
-    if found.features and by_row and not found.nodes:
-        only = next(iter(nodes.values()))
-        only.rows = len(
-            only.index.add(pa.array(np.arange(len(read_npy(found.features)))).cast(pa.string()))
-        )
-    for (source, _, target), table in edges.items():
-        ends = nodes[source], nodes[target]
-        for part, numbers in zip(ends, table.read([part.index for part in ends]), strict=True):
-            if part.rows and numbers.max() >= part.rows:
-                _check_strangers(table, part, numbers, nodes, by_row and len(nodes) == 1)
-
-
-def _check_strangers(
-    table: Edges, part: Nodes, numbers: np.ndarray, nodes: dict[str, Nodes], refused: bool
-) -> None:
-    """Edges may name nodes that have no row, unless that shows the tables not to match."""
-    row = int((numbers >= part.rows).argmax())
-    stranger = part.index.ids().take([numbers[row]]).combine_chunks()
-    said = f"{table.table.path}: data row {row + 1} names '{stranger[0]}'"
-    for other in nodes.values():
-        if other is not part and 0 <= other.index.find(stranger)[0] < other.rows:
-            raise UserError(
-                f"{said} as a {part.kind}, but that is the id of a {other.kind}. Check the order "
-                "of the columns and the relation's name."
-            )
-    whole = pc.replace_substring_regex(stranger, r"^0*(\d+?)(\.0)?$", r"\1")
-    if 0 <= part.index.find(whole)[0] < part.rows:
-        raise UserError(
-            f"{said}, where the node table has '{whole[0]}'. Write the ids alike in both."
-        )
-    if refused:
-        raise UserError(
-            f"{said}, which is not among the {part.rows:,} nodes that have a row of features. "
-            "Correct the edge, or add the node."
-        )
-    met = np.zeros(len(part.index), bool)
-    for ends in table.numbers if len(nodes) == 1 else [numbers]:
-        met[ends] = True
-    if part.table and 2 * met[: part.rows].sum() < min(part.rows, met.sum()):
-        raise UserError(
-            f"{said}, and like most of its ids, that is not in column '{part.roles['id'][0]}' of "
-            f"{part.table.path}. Name the right column with dataset.id, or write the ids alike in "
-            "both."
-        )
+    for part in tables:
+        for name in options.ignore:
+            if (column := part.find(name)) is not None:
+                part.take(column, "ignored")
 
 
 def _labelled(options: FileOptions, nodes: dict[str, Nodes]) -> Nodes:
     if len(nodes) == 1:
         return next(iter(nodes.values()))
-    types = options.trained_on and options.trained_on.types
+    types = options.saved and options.saved.types
     if types and types.names[types.labelled] in nodes:
         return nodes[types.names[types.labelled]]
     wanted = listed(options.label)[:1] or LABEL_NAMES
-    having = [part for part in nodes.values() if any(map(part.has, wanted))]
+    having = [part for part in nodes.values() if part.find(*wanted) is not None]
     if len(having) != 1:
         raise UserError(
             f"Exactly one node table must have the label column ({', '.join(map(str, wanted))}), "
@@ -172,57 +110,29 @@ def _labelled(options: FileOptions, nodes: dict[str, Nodes]) -> Nodes:
     return having[0]
 
 
-def _labels_and_split(
-    options: FileOptions, part: Nodes, found: GraphFiles, origin: str
+def _targets(
+    nodes: Nodes, files: GraphFiles, options: FileOptions, spec: Spec
 ) -> tuple[Labels | None, Split | None]:
-    if options.label is not None and part.table is None:
+    if options.label is not None and nodes.table is None:
         raise UserError(
             f"dataset.label={options.label} needs a node table, and none was found. Name it with "
             "dataset.nodes=FILE."
         )
-    labels = part.read_labels()
-    split = part.read_split()
-    if labels is None:
+    columns = label_columns(nodes, options, spec)
+    if not columns:
         return None, None
-    if found.split:
-        split = read_split(str(found.split), Npz(found.split), part.rows)
-        if split is None:
-            raise UserError(
-                f"{found.split} holds no split. It needs train_mask, val_mask and test_mask, or "
-                "train_idx and so on."
-            )
-    split = labels.settle(origin, split, options.split_seed)
-    extra = len(part.index) - part.rows
+    split = read_split(nodes, files.splits, options, spec)
+    labels = usable(read_labels(columns, split, options, nodes.remarks), spec)
+    return labels, labels.settle(str(nodes.path), split, options.split_seed)
+
+
+def _with_bare_nodes(labels: Labels, nodes: int) -> Labels:
+    extra = nodes - len(labels.known)
     values = np.pad(labels.values, [(0, extra), (0, 0)][: labels.values.ndim])
-    return replace(labels, values=values, known=np.pad(labels.known, (0, extra))), split
+    return replace(labels, values=values, known=np.pad(labels.known, (0, extra)))
 
 
-def _features(
-    part: Nodes, encoding: dict[str, Any], found: GraphFiles | None, trained: bool
-) -> NodePart:
-    """The encoded columns, then any matrix from a file of its own."""
-    columns = encoding.get("columns", {}).get(part.kind, [])
-    count = len(part.index)
-    width = sum(map(width_of, columns))
-    chunks = (
-        part.features(columns)
-        if width
-        else (np.empty((rows.stop - rows.start, 0)) for rows in row_ranges(count, 1024))
-    )
-    if found is None or (not encoding.get("matrix", True) if trained else not found.features):
-        return NodePart(count, width, chunks)
-    if not found.features:
-        raise UserError(
-            "The model was trained with features from a file. Name the newer graph's with "
-            "dataset.features=FILE."
-        )
-    encoding["matrix"], matrix = read_matrix(found.features, part.index, encoding.get("matrix"))
-
-    def joined() -> Iterator[np.ndarray]:
-        start = 0
-        for chunk in chunks:
-            for rows in row_ranges(len(chunk), encoding["matrix"]):
-                yield np.hstack([chunk[rows], matrix(slice(start + rows.start, start + rows.stop))])
-            start += len(chunk)
-
-    return NodePart(count, width + encoding["matrix"], joined())
+def _note_notation(spec: Spec, parts: list[Nodes]) -> None:
+    """For a newer export whose own cells do not show it."""
+    found = {each for part in parts if part.table for each in part.notation.found.values()}
+    spec.dates = next((order for order in ("day_first", "month_first") if order in found), None)

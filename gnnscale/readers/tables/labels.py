@@ -1,66 +1,98 @@
-"""A node table's label and split columns."""
+"""A node table's labels."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
-from gnnscale.readers.arrays import complete_split
-from gnnscale.readers.tables.features import FEW_VALUES, Reader
-from gnnscale.readers.tables.numbers import Column, is_missing, parse
-from gnnscale.readers.tables.table import as_text
-from gnnscale.store.labels import MOST_CLASSES, Labels, Split, is_quantity
+from gnnscale.readers.labels import is_minus_one_a_class, task_of
+from gnnscale.readers.options import FileOptions, listed
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables.columns import Column, matches
+from gnnscale.readers.tables.kinds import FEW_VALUES
+from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
+from gnnscale.readers.tables.numbers import parse, spelling
+from gnnscale.store.labels import MOST_CLASSES, Labels, Split
 
-SPLIT_WORDS = {
-    "train": ["train", "training", "tr"],
-    "val": ["val", "valid", "validation", "dev", "va"],
-    "test": ["test", "testing", "te"],
-}
 # Fewer words than for a number: a class may well be called "None" or "?".
 _UNLABELLED = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "\\n", "unlabelled", "unlabeled"])
 _FIX = "Correct the cell, or say dataset.task=classes."
 _MOST_FLAGS = 2**33  # nodes times labels
 
 
-def read_labels(columns: list[Column], reader: Reader, task: str) -> Labels:
-    column = columns[0]
-    origin = f"{columns[0].origin}, column '{columns[0].name}'"
-    if len(columns) > 1:
-        flags = np.hstack([parse(each, "point", "Each must hold 0 or 1.") for each in columns])
-        return Labels.of_flags(column.origin, flags, [each.name for each in columns])
-    texts = as_text(column.cells)
+def label_columns(nodes: Nodes, options: FileOptions, spec: Spec) -> list[Column]:
+    """The named ones; else one with a usual name, or the last of a table with no header."""
+    if names := listed(options.label) or spec.label:
+        columns = [nodes.require(name, "dataset.label") for name in names]
+    else:
+        # Beside an x, y is a coordinate.
+        usual = [name for name in LABEL_NAMES if name != "y" or nodes.find("x") is None]
+        column = nodes.find(*usual)
+        if column is None and nodes.table and not nodes.table.has_header:
+            column = nodes.find(len(nodes.table.names))
+        columns = [] if column is None or _names_nodes(column, options.task) else [column]
+    spec.label = [column.name for column in columns]
+    return [nodes.take(column, "label") for column in columns]
+
+
+def _names_nodes(column: Column, task: str) -> bool:
+    texts = _known(column, task).drop_null()
+    if task != "auto" or spelling(column) or _lists_labels(texts):
+        return False
+    return len(texts.unique()) > max(FEW_VALUES, len(texts) // 2)
+
+
+def _known(column: Column, task: str) -> pa.ChunkedArray:
     unknown = _UNLABELLED[:1] if task == "classes" else _UNLABELLED
-    texts = pc.if_else(pc.is_in(pc.ascii_lower(texts), unknown), None, texts)
+    return pc.if_else(pc.is_in(pc.ascii_lower(column.texts), unknown), None, column.texts)
+
+
+def read_labels(
+    columns: list[Column], split: Split | None, options: FileOptions, notes: list[str]
+) -> Labels:
+    task = task_of(options)
+    column = columns[0]
+    if len(columns) > 1:
+        values = np.hstack([parse(each, spelling(each) or "point", _FIX) for each in columns])
+        return Labels.of_columns(column.origin, values, task, [each.name for each in columns])
+    origin = f"{column.origin}, column '{column.name}'"
+    texts = _known(column, options.task)
+    words = column.texts.filter(np.asarray(texts.is_null()) & matches(column.texts, "."))
+    if len(words):
+        notes.append(
+            f"  {len(words):,} labels such as '{words[0]}' are read as unknown; "
+            "dataset.task=classes keeps them"
+        )
     if _holds_flags(texts):
         return Labels.of_array(origin, parse(column, "list", _FIX), task)
     if task == "multilabel" or (task == "auto" and _lists_labels(texts.drop_null())):
         return _several(origin, texts)
-    written = reader.spelling(column) if task != "classes" else None
-    if task == "regression" or (written and _is_mostly_quantity(column, written)):
-        return Labels.of_quantity(
-            origin, parse(column, written or "point", _FIX)[:, 0], column.name
-        )
-    numbers, names = _number(texts)
-    if task == "auto" and len(names) > max(FEW_VALUES, (numbers >= 0).sum() // 2):
-        raise NotLabels(
+    if task == "regression" or (task == "auto" and _is_quantity(column)):
+        values = parse(column, spelling(column) or "point", _FIX)
+        names = [column.name] if values.shape[1] == 1 else list(map(str, range(values.shape[1])))
+        return Labels.of_quantities(origin, values, names)
+    if _names_nodes(column, task):
+        raise UserError(
             f"{origin} hardly ever repeats, so it names nodes and not classes. Choose another "
             "with dataset.label."
         )
+    numbers, names = _number(texts)
+    keys = [_class_key(name) for name in names]
+    codes = np.array([*(np.nan if is_text else code for is_text, code, _ in keys), np.nan])[numbers]
+    if (codes == -1).any() and not is_minus_one_a_class(origin, codes, split, options, False):
+        numbers, names = _number(pc.if_else(codes == -1, None, texts))
     return Labels.of_classes(origin, numbers, names)
 
 
-class NotLabels(UserError):
-    """Of a column that was only guessed to hold the labels, this is no error."""
-
-
-def _is_mostly_quantity(column: Column, written: str) -> bool:
-    distinct = column.cells.unique() if written != "list" else []
-    if written == "list" or (
-        len(distinct) <= FEW_VALUES
-        and not pc.any(pc.match_substring_regex(as_text(distinct), r"\d[.,]\d")).as_py()
-    ):
-        return False  # a handful of classes, some of which may be words
-    return is_quantity(parse(column, written, _FIX)[:, 0])
+def _is_quantity(column: Column) -> bool:
+    written = spelling(column)
+    if written is None:
+        return False
+    distinct = column.texts.unique()
+    has_fractions = matches(distinct, r"\d\.\d" if written == "list" else r"\d[.,]\d").any()
+    if written == "list" or (len(distinct) <= FEW_VALUES and not has_fractions):
+        return written == "list" and has_fractions  # a handful of classes may include words
+    return Labels.kind_of(parse(column, written, _FIX)[:, 0], "auto") == "regression"
 
 
 def _number(texts: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
@@ -120,42 +152,3 @@ def _several(origin: str, texts: pa.ChunkedArray) -> Labels:
     flags = np.zeros((len(texts), len(names)), np.uint8)
     flags[pc.list_parent_indices(lists).to_numpy()[numbers >= 0], numbers[numbers >= 0]] = 1
     return Labels("multilabel", flags, np.asarray(texts.is_valid()), names)
-
-
-def is_split(column: Column) -> bool:
-    words = pa.array(SPLIT_WORDS["train"] + SPLIT_WORDS["test"])
-    return (
-        column.cells.type == pa.string()
-        and pc.is_in(pc.ascii_lower(column.cells[:10_000]), words).combine_chunks().true_count > 0
-    )
-
-
-def read_split(column: Column) -> Split:
-    words = pc.ascii_lower(as_text(column.cells))
-    masks = {
-        part: np.asarray(pc.is_in(words, pa.array(names))) for part, names in SPLIT_WORDS.items()
-    }
-    understood = np.any(
-        [*masks.values(), is_missing(words), np.asarray(pc.is_in(words, _UNLABELLED))], 0
-    )
-    if not understood.all():
-        raise column.error(
-            int(understood.argmin()),
-            "but a split is train, val, test or empty. Correct it, or list the column in "
-            "dataset.ignore.",
-        )
-    return complete_split(
-        column.origin, {part: np.flatnonzero(mask) for part, mask in masks.items() if mask.any()}
-    )
-
-
-def read_masks(columns: dict[str, Column]) -> Split:
-    """A column of flags for each part."""
-    flags = {
-        part: parse(column, "point", "A mask holds 0 or 1.")[:, 0]
-        for part, column in columns.items()
-    }
-    return complete_split(
-        next(iter(columns.values())).origin,
-        {part: np.flatnonzero(mask > 0) for part, mask in flags.items()},
-    )

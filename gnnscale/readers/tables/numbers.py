@@ -1,16 +1,15 @@
 """Columns of numbers, however they are written."""
 
-from dataclasses import dataclass
-from typing import Any, SupportsInt
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
+from gnnscale.readers.tables.columns import Column, is_missing, matches
 from gnnscale.readers.tables.table import is_numeric
 
-MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "\\n"])
 _FLAGS = pa.array(["false", "no", "n", "true", "yes", "y"])
 _SIGNS = r"[$€£¥%]|^\+"
 _GAPS = r"[\s\x{a0}\x{202f}'’]"  # between thousands
@@ -24,70 +23,64 @@ _LIST = (
 )
 
 
-@dataclass(frozen=True)
-class Column:
-    """A table's column, with what a message about one of its cells needs."""
-
-    origin: str
-    name: str
-    cells: Any  # an Arrow array
-    first_row: int = 0
-
-    def __getitem__(self, rows: slice) -> "Column":
-        return Column(self.origin, self.name, self.cells[rows], self.first_row + rows.start)
-
-    def error(self, row: SupportsInt, problem: str) -> UserError:
-        cell = str(self.cells[int(row)].as_py())[:40]
-        return UserError(
-            f"{self.origin}: column '{self.name}' has '{cell}' in data row "
-            f"{self.first_row + int(row) + 1}, {problem}"
-        )
-
-
-def is_missing(cells: Any) -> np.ndarray:
-    if is_numeric(cells.type):
-        return np.asarray(cells.is_null(nan_is_null=True))
-    return np.asarray(pc.is_in(pc.ascii_lower(cells), MISSING))
-
-
-def spelling(column: Column, decimal: str | None = None, delimiter: str = "") -> str | None:
+def spelling(column: Column) -> str | None:
     """How most of the cells write numbers: point, comma or list. None if most are not numbers."""
-    cells = column.cells
-    if is_numeric(cells.type):
-        return "list" if pa.types.is_nested(cells.type) else "point"
-    if delimiter != ";" and decimal != "comma" and _plain_numbers(cells) is not None:
+    found = column.notation.found
+    key = "numbers", column.name
+    if key not in found:
+        found[key] = _settled_spelling(column.sample())
+    return found[key]
+
+
+def _settled_spelling(sample: Column) -> str | None:
+    notation = sample.notation
+    readings = _readings(sample)
+    if len(readings) < 2:
+        is_plain = readings and readings[0] != "list"
+        return (notation.decimal if is_plain else None) or next(iter(readings), None)
+    if notation.decimal:
+        return notation.decimal
+    has_comma = matches(sample.cells, ",")
+    if notation.delimiter == ";" and has_comma.any():
+        return "comma"  # which is where spreadsheets write semicolons
+    is_doubtful = matches(sample.cells, r"\.") if notation.delimiter == ";" else has_comma
+    if not is_doubtful.any():
         return "point"
-    present = cells.filter(~is_missing(cells))
-    tidy = _tidy(present)
-    is_flag = np.asarray(pc.is_in(pc.ascii_lower(present), _FLAGS))
-    if is_flag.any() and not (is_flag | np.asarray(pc.is_in(present, pa.array(["0", "1"])))).all():
-        tidy = pc.if_else(is_flag, present, tidy)  # NO may be Norway
-    fits = {
-        name: np.asarray(pc.match_substring_regex(tidy, pattern))
-        for name, pattern in _SPELLINGS.items()
-    }
-    counts = {name: int(found.sum()) for name, found in fits.items()}
-    if (
-        2 * np.asarray(pc.match_substring_regex(pc.ascii_lower(present), _LIST)).sum()
-        > len(present)
-        > max(counts.values())
-    ):
-        return "list"
-    if 2 * (fits["point"] | fits["comma"]).sum() <= len(present):
-        return None if len(present) else "point"
-    if decimal is None and counts["point"] == counts["comma"]:
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        if delimiter == ";" and pc.any(pc.match_substring(tidy, ",")).as_py():
-            return "comma"
-        marked = np.asarray(pc.match_substring(tidy, "." if delimiter == ";" else ","))
-        if marked.any() and not (delimiter == ";" and marked.all()):
-            example = present[int(marked.argmax())].as_py()
-            raise UserError(
-                f"{column.origin}: in column '{column.name}', the mark in '{example}' may be a "
-                "decimal one or a thousands one. Say which the file has: dataset.decimal=point or "
-                "dataset.decimal=comma."
-            )
-    return decimal or max(counts, key=lambda name: counts[name])
+    others = (other.sample(1000) for other in notation.columns)
+    shown = {
+        tuple(_readings(other))
+        for other in others
+        if other.cells.type == pa.string() and matches(other.cells, r"\d[.,]\d").any()
+    } & {("point",), ("comma",)}
+    if len(shown) == 1:
+        return shown.pop()[0]
+    if notation.usual_decimal:
+        return notation.usual_decimal
+    raise sample.error(
+        is_doubtful.argmax(),
+        "whose mark may be a decimal one or a thousands one. Say which the file has: "
+        "dataset.decimal=point or dataset.decimal=comma.",
+    )
+
+
+def _readings(sample: Column) -> list[str]:
+    """The spellings that fit the most cells, if those are most of them."""
+    cells = sample.cells
+    if is_numeric(cells.type):
+        return ["list" if pa.types.is_nested(cells.type) else "point"]
+    if not len(cells) or (sample.notation.delimiter != ";" and _plain_numbers(cells) is not None):
+        return ["point"]
+    tidy = _tidy(cells)
+    is_flag = np.asarray(pc.is_in(pc.ascii_lower(cells), _FLAGS))
+    if is_flag.any() and not (is_flag | np.asarray(pc.is_in(cells, pa.array(["0", "1"])))).all():
+        tidy = pc.if_else(is_flag, cells, tidy)  # NO may be Norway
+    fits = {name: matches(tidy, pattern) for name, pattern in _SPELLINGS.items()}
+    most = max(found.sum() for found in fits.values())
+    if 2 * matches(pc.ascii_lower(cells), _LIST).sum() > len(cells) > most:
+        return ["list"]
+    if 2 * (fits["point"] | fits["comma"]).sum() <= len(cells):
+        return []
+    return [name for name, found in fits.items() if found.sum() == most]
 
 
 def parse(column: Column, written: str, fix: str) -> np.ndarray:
@@ -103,7 +96,7 @@ def parse(column: Column, written: str, fix: str) -> np.ndarray:
         values = plain[:, None]
     else:
         tidy = pc.if_else(is_missing(column.cells), None, _tidy(column.cells))
-        fits = np.asarray(pc.match_substring_regex(tidy, _SPELLINGS[written]).fill_null(True))
+        fits = matches(tidy, _SPELLINGS[written]) | np.asarray(tidy.is_null())
         if not fits.all():
             raise column.error(int(fits.argmin()), f"which is not a number. {fix}")
         tidy = pc.replace_substring(
@@ -132,14 +125,17 @@ def _tidy(cells: Any) -> Any:
     return pc.coalesce(flags, pc.replace_substring_regex(signed, _GAPS, " "))
 
 
+def split_lists(texts: Any) -> Any:
+    """Cells such as `[3, 4]` or `3 4`, as lists of their words."""
+    spaced = pc.replace_substring_regex(texts, r"""[][(){},;|'"]""", " ")
+    return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(spaced))
+
+
 def _parse_lists(column: Column, fix: str) -> np.ndarray:
     present = ~is_missing(column.cells)
     lists = column.cells.filter(present)
     if not is_numeric(lists.type):
-        words = pc.replace_substring(
-            pc.replace_substring(pc.ascii_trim(lists, "[](){} "), ",", " "), ";", " "
-        )
-        lists = pc.ascii_split_whitespace(words)
+        lists = split_lists(lists)
     lengths = np.asarray(pc.list_value_length(lists))
     flat = _plain_numbers(pc.list_flatten(lists))
     width = int(lengths[0]) if len(lengths) else 1

@@ -1,9 +1,11 @@
-"""One table, from a text or Parquet file, as batches of Arrow columns."""
+"""One table, from a text, Parquet or spreadsheet file, as batches of Arrow columns."""
 
 import lzma
 import mmap
 import re
+import uuid
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gnnscale.errors import UserError
+from gnnscale.readers.names import position, some
 from gnnscale.readers.reading import reading
-from gnnscale.readers.tables.layout import HEAD_BYTES, find_layout, plain
+from gnnscale.readers.tables import workbook
+from gnnscale.readers.tables.dialect import (
+    FIRST_AND_REST,
+    HEAD_BYTES,
+    propose_dialect,
+    row_too_long,
+)
 from gnnscale.store.spool import scratch_file
 
 BLOCK_BYTES = 2**22
@@ -24,67 +33,64 @@ MOST_COLUMNS = 50_000
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
+def open_table(path: Path, expected: set[str], quotes: bool | None) -> "Table":
+    """`expected` are plain names, by which a header is known."""
+    with reading(path, "a table"):
+        is_parquet = path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
+        table = ParquetTable(path) if is_parquet else TextTable(path, expected, quotes)
+    if len(table.names) > MOST_COLUMNS:
+        raise UserError(
+            f"{path} has {len(table.names):,} columns, and the limit is {MOST_COLUMNS:,}. Give "
+            "wide features as an .npy file."
+        )
+    return table
+
+
 class Table:
     """`names` are the header's, or the columns' numbers from 1 if there is none."""
 
-    def __init__(self, path: Path, expected: set[str]) -> None:
-        self.path = path
-        self.is_parquet = path.suffix.lower() in (".parquet", ".pq")
-        with reading(path, "a table"):
-            if self.is_parquet:
-                from pyarrow import parquet
+    path: Path
+    names: list[str]
+    delimiter = ""
+    has_header = True
+    known_names = 2  # how many of the header's were expected
+    first_row: list[str]
 
-                self.parquet = parquet.ParquetFile(path)
-                self.delimiter = ""
-                self.names = self.parquet.schema_arrow.names
-                self.has_header = True
-                self.header_is_sure = True
-            else:
-                with self._open() as file:
-                    self.layout = find_layout(path, file.read(HEAD_BYTES), expected)
-                self.delimiter = self.layout.delimiter
-                self.header_is_sure = self.layout.known_names > 1
-                self.set_header(self.layout.has_header)
-        if len(self.names) > MOST_COLUMNS:
-            raise UserError(
-                f"{path} has {len(self.names):,} columns, and the limit is {MOST_COLUMNS:,}. Give "
-                "wide features as an .npy file."
-            )
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.skipped: Counter[str] = Counter()  # rows, by the reason
 
     def find(self, *names: object) -> int | None:
-        """The column with the first of these names that any has."""
-        known = [plain(name) for name in self.names]
-        return next((known.index(plain(name)) for name in names if plain(name) in known), None)
+        return position(self.names, *names)
 
     def require(self, name: object, key: str) -> int:
         column = self.find(name)
         if column is None:
-            listed = ", ".join(self.names[:30]) + ", ..." * (len(self.names) > 30)
             raise UserError(
-                f"{self.path} has no column '{name}' ({key}). Its columns are: {listed}."
+                f"{self.path} has no column '{name}' ({key}). Its columns are: "
+                f"{some(self.names, 30)}."
             )
         return column
 
-    def batches(self) -> Iterator[list[pa.Array]]:
-        """Text is trimmed, and empty rows are left out.
+    def set_header(self, has_header: bool) -> None:
+        """Say whether the first full row is one."""
+        numbers = [str(number + 1) for number in range(len(self.first_row))]
+        self.names = self.first_row if has_header else numbers
+        self.has_header = has_header
 
-        Parquet's numbers and lists keep their types.
-        """
-        rows = 0
+    def batches(self) -> Iterator[list[pa.Array]]:
+        """Text is trimmed, and empty rows are left out. Parquet's numbers keep their types."""
+        self.skipped.clear()
         with reading(self.path, "a table"):
-            for columns in self._parquet_batches() if self.is_parquet else self._text_batches():
-                rows += len(columns[0])
-                yield columns
-        if not rows:
-            raise UserError(f"{self.path} has no rows below its header. Export it again.")
+            yield from (columns for columns in self._batches() if len(columns[0]))
 
     def whole(self) -> list[pa.ChunkedArray]:
         """Every column, mapped from a scratch file, since the table may not fit in memory."""
-        batches = (
-            pa.record_batch(columns, [str(i) for i in range(len(columns))])
-            for columns in self.batches()
-        )
-        first = next(batches)
+        names = [str(number) for number in range(len(self.names))]
+        batches = (pa.record_batch(columns, names) for columns in self.batches())
+        first = next(batches, None)
+        if first is None:
+            raise UserError(f"{self.path} has no rows below its header. Export it again.")
         with scratch_file() as file:
             with pa.ipc.new_stream(file, first.schema) as writer:
                 writer.write_batch(first)
@@ -94,131 +100,173 @@ class Table:
             pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return pa.ipc.open_stream(pa.py_buffer(pages)).read_all().columns
 
-    def set_header(self, has_header: bool) -> None:
-        """Say whether the first full row is one."""
-        numbers = [str(number + 1) for number in range(len(self.layout.first_row))]
-        self.names = self.layout.first_row if has_header else numbers
-        self.has_header = has_header
+    def account(self) -> list[str]:
+        return [f"  skipped: {count:,} {why}" for why, count in self.skipped.items() if count]
+
+    def _batches(self) -> Iterator[list[pa.Array]]:
+        raise NotImplementedError
+
+
+class ParquetTable(Table):
+    """A file, or a folder of them whose subfolders' names give further columns."""
+
+    def __init__(self, path: Path) -> None:
+        from pyarrow import dataset
+
+        super().__init__(path)
+        self.parts = dataset.dataset(path, format="parquet", partitioning="hive")
+        self.names = self.first_row = self.parts.schema.names
+
+    def _batches(self) -> Iterator[list[pa.Array]]:
+        rows = max(1, BLOCK_BYTES // 8 // len(self.names))
+        for batch in self.parts.to_batches(batch_size=rows, use_threads=False, batch_readahead=0):
+            yield [each if is_numeric(each.type) else as_text(each) for each in batch.columns]
+
+
+class TextTable(Table):
+    def __init__(self, path: Path, expected: set[str], quotes: bool | None) -> None:
+        super().__init__(path)
+        self.sheet = workbook.as_csv(path) if workbook.file_of(path) else None
+        self.quotes = True if self.sheet else quotes
+        with self._open() as file:
+            head = file.read(HEAD_BYTES)
+        self.dialect = propose_dialect(path, head, expected, self.quotes is not False)
+        self.delimiter = self.dialect.delimiter
+        self.known_names = self.dialect.known_names
+        self.first_row = self.dialect.first_row
+        self.set_header(self.dialect.has_header)
 
     def _open(self) -> Any:
         ending = self.path.suffix.lower()
+        if self.sheet is not None:
+            return pa.BufferReader(self.sheet)
+        if ending == ".xz":
+            return lzma.open(self.path)
         if ending != ".zip":
-            return (
-                lzma.open(self.path)
-                if ending == ".xz"
-                else pa.input_stream(self.path, _CODECS.get(ending))
-            )
+            return pa.input_stream(self.path, _CODECS.get(ending))
         archive = zipfile.ZipFile(self.path)
         members = [name for name in archive.namelist() if not re.search("/$|^__MACOSX", name)]
         if len(members) != 1:
-            raise UserError(
-                f"{self.path} holds {len(members)} files. Unpack it, and join them into one table."
-            )
+            raise UserError(f"{self.path} holds {len(members)} files. Unpack it into a folder.")
         return archive.open(members[0])
 
-    def _text_batches(self) -> Iterator[list[pa.Array]]:
+    def _batches(self) -> Iterator[list[pa.Array]]:
+        self.skipped["lines above the first row"] = self.dialect.start
+        for batch in self._parsed():
+            if self.dialect.is_split_by_us:
+                columns = self._split(pc.ascii_trim_whitespace(batch.column(0)))
+            else:
+                if self.quotes is None:
+                    self._check_quotes(batch.columns)
+                columns = [pc.ascii_trim_whitespace(column) for column in batch.columns]
+            yield _without_empty_rows(columns)
+
+    def _parsed(self) -> Iterator[pa.RecordBatch]:
+        dialect = self.dialect
         ragged: list[Any] = []
-        last = ""
 
         def judge(row: Any) -> str:
-            if row.text.strip(f" \t\x1a{self.delimiter}") and not row.text.startswith("# "):
+            if row.text.startswith("# "):
+                self.skipped["comments"] += 1
+            elif row.text.strip(f" \t\x1a{self.delimiter}"):
                 ragged.append(row)
                 return "error"
             return "skip"
 
-        names = ["line"] if self.layout.aligned else [str(i) for i in range(len(self.names))]
+        names = [str(number) for number in range(1 if dialect.is_split_by_us else len(self.names))]
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=BLOCK_BYTES,
+            skip_rows=dialect.second_start if self.has_header else dialect.start,
+            column_names=names,
+            encoding=dialect.encoding,
+        )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter="\x1f" if dialect.is_split_by_us else self.delimiter,
+            quote_char=False if dialect.is_split_by_us or self.quotes is False else '"',
+            newlines_in_values=True,
+            invalid_row_handler=judge,
+        )
+        convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         try:
             with self._open() as file:
-                for batch in pyarrow.csv.open_csv(
-                    file,
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False,
-                        block_size=BLOCK_BYTES,
-                        skip_rows=self.layout.start + self.has_header,
-                        column_names=names,
-                        encoding=self.layout.encoding,
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter="\x1f" if self.layout.aligned else self.delimiter,
-                        newlines_in_values=True,
-                        invalid_row_handler=judge,
-                    ),
-                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-                ):
-                    columns = [pc.ascii_trim_whitespace(column) for column in batch.columns]
-                    yield _without_empty_rows(
-                        self._words(columns[0]) if self.layout.aligned else columns
-                    )
-                    last = columns[-1][-1].as_py() if len(batch) else last
-            if any(
-                line.count(self.delimiter) >= max(len(self.names) - 1, 1)
-                for line in last.splitlines()[1:]
-            ):
-                raise UserError(
-                    f"{self.path}: the quote before {last[:30]!r} is never closed. Close or "
-                    "remove it."
-                )
+                yield from pyarrow.csv.open_csv(file, read, parse, convert)
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
-                raise self._ragged(
-                    ragged[0].text, ragged[0].actual_columns, f"row {ragged[0].number}"
-                ) from error
+                row = ragged[0]
+                raise self._ragged(row.text, row.actual_columns, f"row {row.number}") from error
             if "UTF8" in str(error) or isinstance(error, UnicodeError):
                 raise UserError(
-                    f"{self.path} starts as {self.layout.encoding} text, but a later byte is not. "
+                    f"{self.path} starts as {dialect.encoding} text, but a later byte is not. "
                     "Save it again as UTF-8."
                 ) from error
+            if "straddl" in str(error):
+                raise row_too_long(self.path) from error
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise
 
-    def _words(self, lines: pa.Array) -> list[pa.Array]:
-        lines = lines.filter(pc.invert(pc.or_(pc.equal(lines, ""), pc.starts_with(lines, "# "))))
+    def _check_quotes(self, columns: list[pa.Array]) -> None:
+        """A cell whose lines would be whole rows but for its quotes may have swallowed them."""
+        gaps = len(columns) - 1
+        for number, column in enumerate(columns):
+            if not np.isin(np.frombuffer(column.buffers()[2] or b"", np.uint8), (10, 13)).any():
+                continue
+            for cell in column.filter(pc.match_substring_regex(column, "[\r\n]")).to_pylist():
+                first, *others = (line.count(self.delimiter) for line in cell.splitlines())
+                whole = [gaps] * (len(others) - 1) + [number]
+                if (first == gaps - number and others == whole) or others.count(gaps) > 5:
+                    raise UserError(
+                        f"{self.path}: the quote before {cell[:30]!r} is never closed on its "
+                        f"line, and takes in {len(others):,} more that look like rows. Say "
+                        "dataset.quotes=false if quotes are plain text, or dataset.quotes=true "
+                        "if they are one cell."
+                    )
+
+    def _split(self, lines: pa.Array) -> list[pa.Array]:
+        is_comment = pc.starts_with(lines, "# ")
+        self.skipped["comments"] += is_comment.true_count
+        lines = lines.filter(pc.invert(pc.or_(pc.equal(lines, ""), is_comment)))
+        if self.delimiter == FIRST_AND_REST:
+            return pc.extract_regex(lines, r"^(?P<id>[^\s,;:]*)[\s,;:]*(?P<rest>.*)$").flatten()
         words = pc.ascii_split_whitespace(lines)
-        for odd in np.flatnonzero(pc.list_value_length(words).to_numpy() != len(self.names)):
+        is_odd = pc.list_value_length(words).to_numpy() != len(self.names)
+        if is_odd.any():
+            odd = is_odd.argmax()
             raise self._ragged(lines[odd].as_py(), len(words[odd]), "a row")
         return [pc.list_element(words, i) for i in range(len(self.names))]
 
     def _ragged(self, text: str, cells: int, where: str) -> UserError:
         return UserError(
             f"{self.path}: {where} has {cells} cells where the table has {len(self.names)}: "
-            f"{text[:80]!r}. Correct the row, or put quotes around a cell that holds the "
-            "separator."
+            f"{text[:80]!r}. Correct the row, put quotes around a cell that holds the separator, "
+            "or say dataset.quotes=false if a quote in it is plain text."
         )
-
-    def _parquet_batches(self) -> Iterator[list[pa.Array]]:
-        for batch in self.parquet.iter_batches(max(1, BLOCK_BYTES // 8 // len(self.names))):
-            yield [
-                column if is_numeric(column.type) else as_text(column) for column in batch.columns
-            ]
 
 
 def is_numeric(kind: pa.DataType) -> bool:
     """Numbers, or lists of them."""
-    return pa.types.is_integer(kind := getattr(kind, "value_type", kind)) or pa.types.is_floating(
-        kind
-    )
+    kind = getattr(kind, "value_type", kind)
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
 def as_text(column: Any) -> Any:
+    if column.type == pa.string() and not column.null_count:
+        return column
+    if getattr(column.type, "storage_type", column.type) == pa.binary(16):
+        cells = column.cast(pa.binary(16)).to_pylist()
+        return pa.array([str(uuid.UUID(bytes=cell)) if cell else "" for cell in cells], pa.string())
     try:
         if pa.types.is_nested(column.type):
             column = pc.binary_join(column.cast(pa.list_(pa.string())), ";")
-        column.cast(pa.string())
+        return pc.ascii_trim_whitespace(column.cast(pa.string())).fill_null("")
     except pa.ArrowException:  # a struct, a map or raw bytes: the column is reported as empty
         return pa.repeat("", len(column))
-    return (
-        column
-        if column.type == pa.string() and not column.null_count
-        else pc.ascii_trim_whitespace(column.cast(pa.string())).fill_null("")
-    )
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
-    if (comment := pc.starts_with(columns[0], "# ")).true_count:
-        columns = [column.filter(pc.invert(comment)) for column in columns]
-    empty = pc.equal(columns[0], "")
+    is_empty = pc.equal(columns[0], "")
     for column in columns[1:]:
-        if not empty.true_count:
+        if not is_empty.true_count:
             return columns
-        empty = pc.and_(empty, pc.equal(column, ""))
-    return [column.filter(pc.invert(empty)) for column in columns]
+        is_empty = pc.and_(is_empty, pc.equal(column, ""))
+    return [column.filter(pc.invert(is_empty)) for column in columns]

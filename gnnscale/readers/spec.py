@@ -1,0 +1,36 @@
+"""Every decision about how a graph is read. A run saves its own, and is never guessed at again."""
+
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from gnnscale.store.source import Source
+
+Encoding = dict[str, Any]  # a column's name, its encoder's kind, and what that encoder learned
+
+
+@dataclass
+class Spec:
+    ends: dict[str, list[str]] = field(default_factory=dict)  # each relation's two columns
+    ids: dict[str, str] = field(default_factory=dict)  # each node type's column
+    joined: list[str] = field(default_factory=list)  # tables that add columns to the node table
+    label: list[str] | None = None
+    split: list[str] | None = None  # its columns or files; none, if it is drawn
+    columns: dict[str, list[Encoding]] | None = None  # each node type's features; None for arrays
+    matrix: int | None = None  # the width of the features that come in a file beside the tables
+    matrix_lists: str | None = None  # whether a .json holds vectors or sets
+    scalings: dict[str, Encoding] = field(default_factory=dict)  # of each node type's matrix
+    unused: list[str] = field(default_factory=list)  # arrays that are not read
+    # What a newer file is taken to use, where its cells fit either way.
+    decimal: str | None = None
+    dates: str | None = None
+    masks_follow_ids: bool = True
+    uses_partial_labels: bool = True
+
+    @classmethod
+    def of(cls, source: Source) -> "Spec":
+        """The saved one, for a run that predicts or resumes; otherwise one to be filled in."""
+        return cls(**deepcopy(source.saved.spec)) if source.saved else cls()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

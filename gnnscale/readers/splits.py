@@ -1,0 +1,96 @@
+"""A split, as lists of nodes or as masks, and the choice among several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnscale.errors import UserError
+from gnnscale.readers.names import some, words
+from gnnscale.readers.reading import whole_numbers
+from gnnscale.store.labels import Split
+
+PART_OF = {
+    **dict.fromkeys(["train", "training", "tr"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "va"], "val"),
+    **dict.fromkeys(["test", "testing", "te"], "test"),
+}
+_BESIDE_A_PART = {"mask", "masks", "idx", "index", "indices", "id", "ids", "node", "nodes"}
+_BESIDE_A_PART |= {"is", "in", "set", "split", "flag", "nid"}
+DRAWN = "the split is drawn, 60/20/20, by dataset.split_seed"
+
+
+def part_named(name: str) -> str | None:
+    """The part that a name such as `train_mask`, `idx_val` or `isTest` stands for."""
+    rest = [word for word in words(name) if word not in _BESIDE_A_PART]
+    return PART_OF.get(rest[0]) if len(rest) == 1 else None
+
+
+def choose(origin: str, names: Sequence[str], wish: object, notes: list[str]) -> int:
+    """The number of the split that dataset.split names; by default the first, with a note."""
+    wish = "0" if wish is None else str(wish)
+    numbers = [str(number) for number in range(len(names))]
+    if wish not in names and wish not in numbers:
+        raise UserError(
+            f"{origin} has no split '{wish}'. dataset.split may be random, or one of: "
+            f"{some(names, 12)}."
+        )
+    number = names.index(wish) if wish in names else int(wish)
+    if len(names) > 1:
+        notes.append(
+            f"split {names[number]} of {len(names)} is used; dataset.split picks one of: "
+            f"{some(names, 12)}"
+        )
+    return number
+
+
+def parts_of_arrays(
+    origin: str, arrays: dict[str, np.ndarray], nodes: int, wish: object, notes: list[str]
+) -> dict[str, np.ndarray]:
+    """Each part's nodes, from an array for each: a list, a mask, or several of either."""
+    several = {part: _alternatives(array, nodes) for part, array in arrays.items()}
+    count = max(map(len, several.values()))
+    if any(len(each) not in (1, count) for each in several.values()):
+        raise UserError(f"{origin}: the parts hold different numbers of splits. Give each as many.")
+    number = choose(origin, [str(number) for number in range(count)], wish, notes)
+    return {
+        part: _nodes_in(origin, part, each[number % len(each)], nodes)
+        for part, each in several.items()
+    }
+
+
+def _alternatives(array: np.ndarray, nodes: int) -> np.ndarray:
+    if array.ndim != 2:
+        return array.reshape(1, -1)
+    return array.T if len(array) == nodes or array.shape[1] == 1 else array
+
+
+def is_mask(array: np.ndarray) -> bool:
+    if array.dtype.kind not in "iuf":
+        return array.dtype == bool
+    return array.size > 2 and bool(np.isin(array, (0, 1)).all())
+
+
+def _nodes_in(origin: str, part: str, array: np.ndarray, nodes: int) -> np.ndarray:
+    if not is_mask(array):
+        return whole_numbers(origin, f"the {part} nodes", array)
+    if len(array) != nodes:
+        raise UserError(
+            f"{origin}: the {part} mask has {len(array):,} entries, but there are {nodes:,} "
+            "nodes. Give one for each."
+        )
+    return np.flatnonzero(array)
+
+
+def complete(origin: str, parts: dict[str, np.ndarray]) -> Split:
+    """Where there is no validation part, a fifth of the training nodes become it."""
+    for part in ("train", "test"):
+        if part not in parts:
+            raise UserError(
+                f"{origin}: the split has no {part} part. Add one, or say dataset.split=random to "
+                "have one drawn."
+            )
+    if "val" in parts:
+        return Split(**parts)
+    shuffled = np.random.default_rng(0).permutation(parts["train"])
+    val, train = np.split(shuffled, [-(-len(shuffled) // 5)])
+    return Split(train, val, parts["test"])

@@ -1,0 +1,195 @@
+"""A node table's split: in a column, in flag columns, or in files of its own."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gnnscale.errors import UserError
+from gnnscale.readers import splits
+from gnnscale.readers.names import plain, some, words
+from gnnscale.readers.options import FileOptions
+from gnnscale.readers.reading import Npz, read_json, read_npy, reading
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables.columns import MISSING, Column
+from gnnscale.readers.tables.ids import numbered
+from gnnscale.readers.tables.nodes import ID_NAMES, Nodes
+from gnnscale.readers.tables.numbers import parse, spelling
+from gnnscale.readers.tables.table import as_text, open_table
+from gnnscale.store.labels import Split
+
+_IN_NO_PART = {*MISSING.to_pylist(), "unlabelled", "unlabeled", "unused", "unknown"}
+_PLAIN_NAMES = ("split", "data_split", "splits")
+
+Parts = dict[str, np.ndarray]
+
+
+def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec) -> Split | None:
+    """Whatever holds a split is taken out of the columns, whether or not it is the one used."""
+    wish = None if options.split is None else str(options.split)
+    is_file = wish is not None and any(wish == str(path) for path in files)
+    named = nodes.find(wish) if wish and not is_file else None
+    is_saved = spec.split is not None
+    columns = [
+        column
+        for column in nodes.columns
+        if column is named
+        or (column.name in spec.split if spec.split is not None else _holds_split(column))
+    ]
+    flags = _flag_columns(nodes, options, spec)
+    for column in dict.fromkeys([*columns, *flags.values()]):
+        nodes.take(column, "split")
+    if is_saved and not is_file:
+        files = [path for path in files if path.name in (spec.split or ())]
+    spec.split = [*(each.name for each in (*columns, *flags.values())), *(p.name for p in files)]
+    origin = str(nodes.path)
+    if wish == "random" or not (spec.split or wish):
+        nodes.remarks.append(splits.DRAWN)
+        return None
+    if named is not None:
+        parts = _parts_of_column(named)
+    elif columns and not is_file:
+        columns.sort(key=lambda column: plain(column.name) not in _PLAIN_NAMES)
+        names = [column.name for column in columns]
+        parts = _parts_of_column(columns[splits.choose(origin, names, wish, nodes.remarks)])
+    elif flags and not is_file and wish is None:
+        parts = _parts_of_flags(flags)
+    elif files:
+        origin = str(files[0])
+        parts = _parts_of_files(nodes, files, None if is_file else wish, options, spec)
+    else:
+        raise UserError(f"{origin} has no column '{wish}' (dataset.split). Name one, or a file.")
+    return splits.complete(origin, {part: rows for part, rows in parts.items() if len(rows)})
+
+
+def _holds_split(column: Column) -> bool:
+    if plain(column.name) in _PLAIN_NAMES:
+        return True
+    if column.cells.type != pa.string() or len(column.cells[:200].unique()) > 20:
+        return False
+    found = pc.ascii_lower(column.cells.unique()[:100]).to_pylist()
+    parts = {splits.PART_OF.get(word) for word in found if len(word) > 2}
+    is_named_so = plain(column.name) in ("set", "subset", "partition", "mask", "role")
+    is_spelled_short = {"tr", "te"} <= set(found) and len(found) < 5
+    return ("train" in parts and (len(parts - {None}) > 1 or is_named_so)) or is_spelled_short
+
+
+def _parts_of_column(column: Column) -> Parts:
+    cells = pc.ascii_lower(column.texts)
+    is_understood = np.asarray(pc.is_in(cells, pa.array([*splits.PART_OF, *_IN_NO_PART])))
+    if not is_understood.all():
+        raise column.error(
+            is_understood.argmin(),
+            "but a split is train, val, test or empty. Correct it, or list the column in "
+            "dataset.ignore.",
+        )
+    spellings = {
+        part: pa.array([word for word, its in splits.PART_OF.items() if its == part])
+        for part in Split._fields
+    }
+    return {part: np.flatnonzero(pc.is_in(cells, each)) for part, each in spellings.items()}
+
+
+def _flag_columns(nodes: Nodes, options: FileOptions, spec: Spec) -> dict[str, Column]:
+    kept = [nodes.find(name) for name in (*options.keep, *options.numeric, *options.categorical)]
+    flags = {
+        part: column
+        for column in nodes.columns
+        if (part := splits.part_named(column.name))
+        and (column.name in spec.split if spec.split is not None else column not in kept)
+        and spelling(column) in ("point", "comma")
+        and np.isin(_flags(column.sample()), (0, 1)).all()
+    }
+    if len(flags) == 1 and spec.split is None:
+        (column,) = flags.values()
+        if len(words(column.name)) == 1 or "val" in flags:
+            raise UserError(
+                f"{column.origin}: the flag '{column.name}' may mark a split, but is alone. Add a "
+                f"column of train, val and test, or say dataset.keep=[{column.name}] if it is a "
+                "feature."
+            )
+    return flags
+
+
+def _flags(column: Column) -> np.ndarray:
+    return parse(column, "point", "A mask holds 0 or 1.")[:, 0]
+
+
+def _parts_of_flags(columns: dict[str, Column]) -> Parts:
+    """Where only the training or the test nodes are flagged, the rest are the others."""
+    masks = {part: _flags(column) > 0 for part, column in columns.items()}
+    rest = ~np.any(list(masks.values()), 0)
+    masks.setdefault("test" if "train" in masks else "train", rest)
+    return {part: np.flatnonzero(mask) for part, mask in masks.items()}
+
+
+def _parts_of_files(
+    nodes: Nodes, files: list[Path], wish: str | None, options: FileOptions, spec: Spec
+) -> Parts:
+    """From a file for each part, or from one of several that each hold every part."""
+    by_part = {part: path for path in files if (part := splits.part_named(stem_of(path)))}
+    if by_part:
+        arrays = {part: _listed_in(path, options) for part, path in by_part.items()}
+        chosen = list(by_part.values())
+    else:
+        is_choice = len(files) > 1
+        names = [path.name for path in files]
+        number = splits.choose(str(files[0].parent), names, wish, nodes.remarks) if is_choice else 0
+        chosen = [files[number]]
+        arrays = _parts_in(files[number])
+        wish = None if is_choice else wish
+    origin = str(chosen[0])
+    nodes.remarks.append(f"the split is that of {some([path.name for path in chosen])}")
+    masks = {part: array for part, array in arrays.items() if splits.is_mask(array)}
+    lists = {part: array for part, array in arrays.items() if part not in masks}
+    # An array's entry i is the node whose id is i, if those are the ids; otherwise row i.
+    row_of = nodes.ids.find(numbered(nodes.rows))
+    if not (spec.masks_follow_ids and (row_of >= 0).all()):
+        row_of = np.arange(nodes.rows)
+    parts = {}
+    if masks:
+        places = splits.parts_of_arrays(origin, masks, nodes.rows, wish, nodes.remarks)
+        parts = {part: row_of[each] for part, each in places.items()}
+    if not spec.masks_follow_ids:
+        return parts | lists
+    return parts | _rows_of_lists(origin, nodes, lists)
+
+
+def _rows_of_lists(origin: str, nodes: Nodes, lists: Parts) -> Parts:
+    """They hold ids, or else, if they are numbers and no id is, the rows' numbers."""
+    texts = {
+        part: pa.chunked_array([as_text(pa.array(ids.ravel()))]) for part, ids in lists.items()
+    }
+    found = {part: nodes.ids.find(each) for part, each in texts.items()}
+    for part, rows in found.items():
+        if (rows < 0).any():
+            are_numbers = all(ids.dtype.kind in "iu" for ids in lists.values())
+            if are_numbers and all((each < 0).mean() > 0.5 for each in found.values()):
+                return lists
+            raise UserError(
+                f"{origin}: the {part} part names '{texts[part][(rows < 0).argmax()]}', which is "
+                f"not an id in {nodes.path}. Correct it, or add the node."
+            )
+    return found
+
+
+def stem_of(path: Path) -> str:
+    return path.name.partition(".")[0]
+
+
+def _listed_in(path: Path, options: FileOptions) -> np.ndarray:
+    if path.suffix == ".npy":
+        return read_npy(path)
+    table = open_table(path, set(ID_NAMES), options.quotes)
+    return np.asarray(table.whole()[table.find(*ID_NAMES) or 0])
+
+
+def _parts_in(path: Path) -> Parts:
+    content: Mapping[str, object] = Npz(path) if path.suffix == ".npz" else read_json(path)
+    with reading(path, "lists of nodes named train, val and test"):
+        names = {part: name for name in content if (part := splits.part_named(name))}
+        if not names:
+            raise ValueError("it has none")
+        return {part: np.asarray(content[name]) for part, name in names.items()}

@@ -177,3 +177,38 @@ def test_the_cache_drops_what_was_used_longest_ago_unless_it_is_in_use(cache, mo
     monkeypatch.setenv("GNNSCALE_CACHE_LIMIT", f"{3.5 * disk_used(cache) / 1024:.0f}KiB")
     stores = [load(seed).store for seed in (1, 2, 1, 3)]
     assert set(cache.glob("synthetic-*")) == {in_use.store, stores[0], stores[3]}
+
+
+def test_pruning_leaves_a_users_folders_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("GNNSCALE_CACHE", str(tmp_path))
+    monkeypatch.setenv("GNNSCALE_CACHE_LIMIT", "1KiB")
+    own = tmp_path / "graphs" / "my-graph" / "edges.csv"
+    own.parent.mkdir(parents=True)
+    own.write_text(EDGES)
+    prepared.load(Synthetic(nodes=100))
+    assert own.read_text() == EDGES
+
+
+def test_two_of_a_sweeps_runs_never_share_a_directory(cli):
+    sweep = "-m", "dataset=karate", "train.epochs=2", "hydra.sweep.dir=sweep"
+    sweep += ("hydra.sweep.subdir=${model.name}/${seed}",)
+    done = cli(*sweep, "train.lr=0.01,0.02")
+    assert (done.returncode, "another of the sweep's runs" in done.stderr) == (1, True)
+    assert "already holds runs" in cli(*sweep, "train.lr=0.03").stderr
+
+
+def test_missing_checkpoints_are_restored_or_refused(cli):
+    result = cli.train("dataset=karate", "sampler=auto", "train.epochs=3")
+    run = RunFolder(cli.folder / "run")
+    run.best.unlink()
+    assert not cli("resume", "run").stderr
+    again = cli.result("run")
+    assert (run.best.exists(), again["test"], again["auto"]) == (
+        True,
+        result["test"],
+        result["auto"],
+    )
+    run.best.unlink()
+    run.state.unlink()
+    assert "state.pt is missing" in cli("resume", "run", "train.epochs=1").stderr
+    assert cli.result("run") == again

@@ -52,6 +52,10 @@ def main(arguments: list[str]) -> None:
     folder = RunFolder(options.run)
     tree = folder.read_config()
     schema = folder.read_schema()
+    if folder.state.exists() and not folder.best.exists():
+        raise UserError(
+            f"{folder.best} is missing. This restores it: gnnscale resume {folder.path}"
+        )
     if schema is None or not folder.best.exists():
         raise UserError(
             f"{folder.path} has no trained weights yet. Let it finish an epoch: gnnscale resume "

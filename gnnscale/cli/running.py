@@ -1,5 +1,6 @@
 """Start or resume one run in its directory, and tell the user how it went."""
 
+import os
 import sys
 from contextlib import suppress
 from typing import Any
@@ -24,7 +25,8 @@ RESUMABLE = (
 )
 
 
-def start(tree: dict[str, Any], folder: RunFolder, launcher: Launcher) -> Result:
+def start(tree: dict[str, Any], folder: RunFolder, launcher: Launcher, title: str = "") -> Result:
+    """`title` tells a sweep's run from the others."""
     if torchrun_rank():
         return _follow(_parsed(tree), folder, launcher)
     with folder.claimed():
@@ -32,6 +34,8 @@ def start(tree: dict[str, Any], folder: RunFolder, launcher: Launcher) -> Result
         folder.result.unlink(missing_ok=True)
         folder.write_config(tree)
         folder.log.touch()
+        if title:
+            folder.place_in_sweep.write_bytes(os.fsencode(title))
         try:
             config = _parsed(tree)
         except UserError as error:
@@ -44,7 +48,8 @@ def start(tree: dict[str, Any], folder: RunFolder, launcher: Launcher) -> Result
 def resume(folder: RunFolder, changes: list[str], launcher: Launcher) -> Result:
     tree = folder.read_config()
     result = folder.read_result()
-    if result and result.status == "finished" and not changes:
+    can_restore_best = folder.state.exists() and not folder.best.exists()
+    if result and result.status == "finished" and not changes and not can_restore_best:
         return result
     overrides.apply(tree, changes, RESUMABLE)
     config = _parsed(tree)
@@ -53,9 +58,9 @@ def resume(folder: RunFolder, changes: list[str], launcher: Launcher) -> Result:
     with folder.claimed():
         if not folder.is_run:
             raise UserError(f"{folder.path} holds a config, but no run. Start one with gnnscale.")
-        if folder.best.exists() and not folder.state.exists():
+        if folder.has_learned and not folder.state.exists():
             raise UserError(
-                f"{folder.state} is missing, so the run would start over and replace its weights. "
+                f"{folder.state} is missing, so the run would start over and replace what it has. "
                 "Restore it, or start a new run."
             )
         return _run(config, folder, launcher, is_new=False)
@@ -118,8 +123,10 @@ def _summarise(result: Result, folder: RunFolder) -> None:
         f"test {scores} (val {result.val:.4f}, at epoch {result.best_epoch} of {result.epochs})",
         "bold green",
     )
-    for path, weight in result.findings.get("metapath_weights", {}).items():
-        say(f"  {path}: weight {weight:.2f}")
+    for title, finding in result.findings.items():
+        say(f"{title.replace('_', ' ')}:")
+        for name, value in finding.items():
+            say(f"  {name}: {value:.2f}")
     say(
         f"{seconds.total:.1f} s in all (prepare {seconds.prepare or 0:.1f}, train "
         f"{seconds.train or 0:.1f}, evaluate {seconds.evaluate or 0:.1f})"

@@ -1,10 +1,12 @@
 """What happens before and after a sweep's runs, whichever launcher starts them."""
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Any
 
+from hydra.core.utils import JobStatus
 from hydra.experimental.callback import Callback
 
 from gnnscale.errors import UserError
@@ -21,6 +23,7 @@ class Sweep(Callback):
 
     def __init__(self, resuming: bool) -> None:
         self.resuming = resuming
+        self.has_failed = False
 
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         self.folder = Path(config.hydra.sweep.dir).absolute()
@@ -29,6 +32,11 @@ class Sweep(Callback):
                 raise UserError(
                     "A sweep cannot run under torchrun, whose ranks meet only once. Start each run "
                     "with a torchrun of its own, or use hardware.processes."
+                )
+            if self.resuming and not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
+                raise UserError(
+                    "A search cannot be resumed, since its sweeper would draw other settings. "
+                    "Resume a run's own directory, or start a new search."
                 )
             if self.resuming:
                 return
@@ -46,7 +54,7 @@ class Sweep(Callback):
         write_whole(self.folder / COMMAND_FILE, json.dumps(command, indent=2).encode())
 
     def _check_is_free(self) -> None:
-        runs = [RunFolder(path.parent) for path in self.folder.glob("*/config.yaml")]
+        runs = [RunFolder(path.parent) for path in self.folder.glob("*/**/config.yaml")]
         if any(run.is_run and run.has_learned for run in runs):
             raise UserError(
                 f"{self.folder} already holds runs. Choose another directory, or go on with "
@@ -60,6 +68,11 @@ class Sweep(Callback):
                 "directory, or move the file."
             )
 
+    def on_job_end(self, config: Any, job_return: Any, **_: Any) -> None:
+        """A run that is refused its directory leaves no result to tell of it."""
+        is_completed = job_return.status == JobStatus.COMPLETED
+        self.has_failed |= is_completed and job_return.return_value == -math.inf
+
     def on_multirun_end(self, config: Any, **_: Any) -> None:
         from gnnscale.runs.report.rows import compare, find_runs
         from gnnscale.runs.report.tables import show
@@ -72,5 +85,6 @@ class Sweep(Callback):
         show(compare(runs))
         say(f"saved in {self.folder}")
         started = [path for path in self.folder.glob("*/") if path.name.isdecimal()]
-        if len(runs) < len(started) or any(run.result.status != "finished" for run in runs):
+        is_unfinished = any(run.result.status != "finished" for run in runs)
+        if self.has_failed or is_unfinished or len(runs) < len(started):
             sys.exit(1)

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import math
+import os
 import sys
 import textwrap
 from contextlib import chdir
@@ -85,6 +86,19 @@ def _group_help(group: str) -> str:
     )
 
 
+def _sweep_job(composed: DictConfig, folder: RunFolder, title: str, resuming: bool) -> Result:
+    """A sweep starts with no trained run, so one there now was requeued, or is another job's."""
+    place = folder.place_in_sweep
+    if not (folder.is_run and (resuming or folder.has_learned)):
+        return start(overrides.resolved(composed), folder, Launcher(forks=True), title)
+    if place.exists() and place.read_bytes() != os.fsencode(title):
+        raise UserError(
+            f"{folder.path} already holds another of the sweep's runs. Give each a directory of "
+            "its own, with hydra.sweep.subdir."
+        )
+    return resume(folder, [], Launcher(forks=True))
+
+
 def _job(composed: DictConfig, launcher: Launcher, resuming: bool) -> float | None:
     """Returns the validation score, for a sweeper that searches."""
     job = HydraConfig.get()
@@ -96,12 +110,9 @@ def _job(composed: DictConfig, launcher: Launcher, resuming: bool) -> float | No
             if is_alone:
                 result = start(overrides.resolved(composed), folder, launcher)
             else:
-                say(f"\nRun {job.job.num}: {' '.join(job.overrides.task)}", "bold cyan")
-                # A sweep starts with no trained run, so one that is there now has been requeued.
-                if folder.is_run and (resuming or folder.has_learned):
-                    result = resume(folder, [], Launcher(forks=True))
-                else:
-                    result = start(overrides.resolved(composed), folder, Launcher(forks=True))
+                title = f"Run {job.job.num}: {' '.join(job.overrides.task)}"
+                say(f"\n{title}", "bold cyan")
+                result = _sweep_job(composed, folder, title, resuming)
         except (UserError, OSError) as error:  # or Hydra would add words of its own
             result = Result("failed", explain(error))
     conclude(result, folder, is_alone)

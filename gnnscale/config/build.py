@@ -38,7 +38,8 @@ def build(
     settled: Settled | None = None,
 ) -> "Parts":
     """`trained_on` is a run's schema, for prediction; `settled` is its own, for a resume."""
-    return Parts(Plan.of(config), ranks or Ranks(), memory or Memory(), trained_on, settled or {})
+    plan = Plan.of(config, trains=trained_on is None)
+    return Parts(plan, ranks or Ranks(), memory or Memory(), trained_on, settled or {})
 
 
 class Parts:

@@ -151,7 +151,7 @@ def apply(tree: dict[str, Any], changes: list[str], allowed: tuple[str, ...]) ->
         if not change.key_or_group.startswith(allowed) or name not in tree.get(group, ()):
             raise UserError(
                 f"{change.key_or_group} cannot be changed here. These can, where the run has "
-                f"them: {', '.join(allowed)}."
+                f"them: {', '.join(allowed).replace('.,', '.*,')}."
             )
         tree[group][name] = value
 

@@ -22,16 +22,23 @@ class Plan:
     task: Component
     model: Component
     traits: ModelTraits
+    trains: bool
 
     @classmethod
-    def of(cls, config: Config) -> "Plan":
+    def of(cls, config: Config, trains: bool = True) -> "Plan":
         dataset, source, augmentation = _dataset(config.dataset)
         task = Component.checked(
             "task", _class_of("task", config.task, Task), config.task.options, 1
         )
         model = _model(config.model)
         traits = model.kind.traits(model.with_defaults)
-        plan = cls(replace(config, dataset=dataset), source, augmentation, task, model, traits)
+        if traits.needs_edge_ids and augmentation.renumbers_edges:
+            raise UserError(
+                f"{config.model.name} reads edges by their ids, which dataset.inductive and "
+                "virtual edges change. Use the graph as it is."
+            )
+        located = replace(config, dataset=dataset)
+        plan = cls(located, source, augmentation, task, model, traits, trains)
         for choice in plan.candidates.values() or [config.sampler]:
             plan.sampler(choice)
         return plan
@@ -46,7 +53,7 @@ class Plan:
     def sampler(self, choice: Choice) -> Component:
         kind = _class_of("sampler", choice, Sampler)
         sampler = Component.checked("sampler", kind, choice.options, supplied=2)
-        if self.traits.uses_edges:  # or the model takes only a batch size from it
+        if self.trains and self.traits.uses_edges:  # or it draws no batches for the model
             sampler.kind.check(sampler.with_defaults, self.traits)
         return sampler
 

@@ -46,9 +46,13 @@ class Hardware:
     replay: bool | Literal["auto"]
 
     def __post_init__(self) -> None:
-        if self.name == "cpu" and (self.replay is True or self.precision == "tf32"):
+        if not self.on_gpu and (self.replay is True or self.precision == "tf32"):
             setting = "replay=true" if self.replay is True else "precision=tf32"
             raise UserError(f"hardware.{setting} is for a GPU. Add hardware=cuda, or remove it.")
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.name == "cuda"
 
     @property
     def budget(self) -> int | None:

@@ -7,3 +7,4 @@ class ModelTraits(NamedTuple):
     depth: int
     uses_edges: bool
     is_linear: bool  # whether each layer reads its neighbours through one linear aggregate
+    needs_edge_ids: bool = False

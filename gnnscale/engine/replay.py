@@ -7,6 +7,7 @@ from gnnscale import ops
 from gnnscale.engine.auto import step_bytes
 from gnnscale.engine.hardware import claim_workspaces
 from gnnscale.engine.step import Learner
+from gnnscale.nn import Network
 
 WARM_UP_STEPS = 2  # real steps, which compile the kernels before they are recorded
 MOST_PADDED_ROWS = 2**20  # past this, the spare rows cost more than the launches that are saved
@@ -28,15 +29,18 @@ def should_replay(learner: Learner) -> bool:
     rows = learner.sampler.fixed_rows() or []
     return (
         can_replay(learner)
-        and "fixed_rows" in vars(type(learner.sampler))
-        and all(vars(kind).get("can_replay") for kind in _classes(learner))
+        and _declares(type(learner.sampler), "fixed_rows")
+        and _declares(type(learner.task), "can_replay")
+        and _declares(learner.network.layer_class, "can_replay")
+        and type(learner.network).forward is Network.forward
         and max(rows) <= MOST_PADDED_ROWS
         and step_bytes(learner.network, rows, degree=10) < learner.placement.free_bytes() / 4
     )
 
 
-def _classes(learner: Learner) -> list[type]:
-    return [learner.network.layer_class, type(learner.task)]
+def _declares(kind: type, promise: str) -> bool:
+    """A promise about a class's code is not inherited."""
+    return bool(vars(kind).get(promise))
 
 
 class Replay:

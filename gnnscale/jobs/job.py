@@ -27,7 +27,7 @@ class Job:
 
     @property
     def on_gpu(self) -> bool:
-        return self.config.hardware.name == "cuda"
+        return self.config.hardware.on_gpu
 
     @cached_property
     def host_budget(self) -> int | None:

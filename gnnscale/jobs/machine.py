@@ -11,6 +11,6 @@ from gnnscale.runtime.resident import tune_allocator
 def open_device(hardware: Hardware, local_rank: int = 0, local_ranks: int = 1) -> torch.device:
     tune_allocator()
     set_threads(hardware.threads, local_ranks)
-    if hardware.name == "cuda":
+    if hardware.on_gpu:
         return open_gpu(local_rank, hardware.precision, hardware.budget)
     return open_cpu(hardware.precision)

@@ -42,7 +42,7 @@ def predict(
 ) -> int:
     """Returns the number of rows written."""
     hardware = config.hardware
-    memory = Memory(hardware.budget if hardware.name == "cpu" else None)
+    memory = Memory(None if hardware.on_gpu else hardware.budget)
     parts = build(config, Ranks(device=open_device(hardware)), memory, trained_on=trained)
     listed = [Path(listing)] if listing and os.path.isfile(listing) else []  # noqa: PTH113
     check_output(output, [folder], [*parts.source.files(), *listed])

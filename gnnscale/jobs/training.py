@@ -40,7 +40,7 @@ class Training:
         self.tell = tell
         self.meter = Meter(job.budget, job.on_gpu, lambda: tell(Stage.OVERFLOWED))
         self.timing = Timing()
-        self.journal = Journal(job.folder if job.rank == 0 else None)
+        self.journal = Journal(job.folder if job.rank == 0 else None, job.config.train.tensorboard)
         self.state = ranks.gather(self.journal.saved_state())[0]
         settled = self.state.get("settled") if self.state else None
         self.parts = build(job.config, ranks, Memory(job.host_budget), settled=settled)
@@ -62,8 +62,7 @@ class Training:
 
     def _begin(self) -> None:
         self.tell(Stage.BEGUN)
-        config = self.parts.config
-        self.journal.begin(config.tree(), self.state, config.train.tensorboard)
+        self.journal.begin(self.parts.config.tree(), self.state)
 
     def _load(self) -> None:
         parts = self.parts
@@ -141,6 +140,7 @@ class Training:
             self.timing = Timing(**state["timing"])
             self.meter.include(state["seconds"], state["peaks"])
         self.state = state
+        self.result.auto = state.get("auto")
         self.result.seconds.total = sum(state["seconds"].values())
         say(f"Resuming after epoch {self.loop.progress.epoch}")
         if self.loop.is_out_of_patience:
@@ -169,6 +169,7 @@ class Training:
             self.loop.state()
             | {
                 "settled": self.parts.settled,
+                "auto": self.result.auto,
                 "timing": asdict(self.timing),
                 "seconds": dict(self.meter.seconds),
                 "peaks": self.meter.peaks,

@@ -84,7 +84,8 @@ class Network(nn.Module):
         layer = cls.layer_of(options)
         assert layer is not None
         layer.check(options)
-        return ModelTraits(options["layers"], layer.uses_edges, layer.is_linear(options))
+        is_linear = layer.is_linear(options)
+        return ModelTraits(options["layers"], layer.uses_edges, is_linear, layer.needs_edge_ids)
 
     @property
     def uses_edges(self) -> bool:
@@ -118,7 +119,7 @@ class Network(nn.Module):
             return replace(data, graph=replace(data.graph, gives_edge_ids=True))
         return data
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> dict[str, dict[str, float]]:
         """What the trained weights say, for the result."""
         return {}
 

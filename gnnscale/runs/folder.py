@@ -33,6 +33,7 @@ class RunFolder:
         self.log = path / "run.log"
         self.best = path / "best.pt"
         self.state = path / "state.pt"
+        self.place_in_sweep = path / "sweep_job.txt"
 
     @property
     def files(self) -> list[Path]:
@@ -44,6 +45,7 @@ class RunFolder:
             self.log,
             self.best,
             self.state,
+            self.place_in_sweep,
         ]
 
     @property

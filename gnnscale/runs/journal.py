@@ -17,8 +17,9 @@ SAVE_SECONDS = 0.5  # epochs shorter than this are saved several at a time
 class Journal:
     """It writes nothing before `begin`, or with no folder, as on every rank but the first."""
 
-    def __init__(self, folder: RunFolder | None) -> None:
+    def __init__(self, folder: RunFolder | None, tensorboard: bool) -> None:
         self.folder = folder
+        self.board_class = _board_class() if tensorboard else None
         self.saved_at = time.monotonic()
         self.best_epoch = 0
         self.unsaved: list[dict[str, Any]] = []
@@ -38,9 +39,7 @@ class Journal:
             check_format(self.folder.state, state["format"])
         return state
 
-    def begin(
-        self, config: dict[str, Any], state: dict[str, Any] | None, tensorboard: bool
-    ) -> None:
+    def begin(self, config: dict[str, Any], state: dict[str, Any] | None) -> None:
         """Undo whatever was written after the state."""
         if not self.folder:
             return
@@ -53,8 +52,8 @@ class Journal:
         self.folder.keep_metrics(state["progress"]["epoch"] if state else 0)
         if state and state["best"]:
             checkpoint.save(self.folder.best, state["best"])
-        if tensorboard:
-            self.board = _board(self.folder)
+        if self.board_class:
+            self.board = self.board_class(self.folder.path / "tensorboard")
 
     def note_config(self, config: dict[str, Any]) -> None:
         if self.folder:
@@ -111,11 +110,11 @@ class Journal:
         self.saved_at = time.monotonic()
 
 
-def _board(folder: RunFolder) -> Any:
+def _board_class() -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
         raise UserError(
             "train.tensorboard=true needs TensorBoard: pip install tensorboard."
         ) from error
-    return SummaryWriter(folder.path / "tensorboard")
+    return SummaryWriter

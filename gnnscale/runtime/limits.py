@@ -20,7 +20,8 @@ def granted_bytes() -> int | None:
         if (text := _read(folder / name)).isdecimal()
     ]
     # Slurm names its grant, in MiB, even where it enforces it by polling. 0 is a whole node.
-    per_core = _variable("SLURM_MEM_PER_CPU") * _variable("SLURM_CPUS_ON_NODE")
+    cores = _variable("SLURM_CPUS_ON_NODE") or _variable("SLURM_CPUS_PER_TASK")
+    per_core = _variable("SLURM_MEM_PER_CPU") * cores
     limits.append((_variable("SLURM_MEM_PER_NODE") or per_core) * 2**20)
     return min((limit for limit in limits if 0 < limit < UNLIMITED), default=None)
 

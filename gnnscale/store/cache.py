@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from gnnscale.runtime.console import say
 from gnnscale.runtime.folders import graphs_folder
-from gnnscale.store import manifest
+from gnnscale.store import manifest, pruning
 
 
 def digest(value: object) -> str:
@@ -27,7 +27,12 @@ def derived(parent: Path | None, key: object, doing: str, build: Callable[[Path]
     if parent is None:
         parent = Path(tempfile.mkdtemp())
         atexit.register(shutil.rmtree, parent)
-    return cached_folder(parent / f"{type(key).__name__.lower()}-{digest(key)}", doing, build)
+    folder = parent / f"{type(key).__name__.lower()}-{digest(key)}"
+    is_new = not folder.exists()
+    cached_folder(folder, doing, build)
+    if is_new and folder.is_relative_to(graphs_folder()):
+        pruning.prune(graphs_folder())
+    return folder
 
 
 def cached_folder(folder: Path, doing: str, build: Callable[[Path], None]) -> Path:
@@ -36,7 +41,7 @@ def cached_folder(folder: Path, doing: str, build: Callable[[Path], None]) -> Pa
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = folder.with_name(f".{folder.name}.draft")
-    with FileLock(lock_of(folder)):
+    with FileLock(pruning.lock_of(folder)):
         if manifest.is_intact(folder):
             return folder
         say(f"{doing}, since the cached copy is damaged" if folder.exists() else doing)
@@ -45,15 +50,11 @@ def cached_folder(folder: Path, doing: str, build: Callable[[Path], None]) -> Pa
         draft.mkdir()
         try:
             build(draft)
-            manifest.seal(draft, _sealed_folders())
+            manifest.seal(draft, _sealed_folders(), unshared=pruning.LEASED)
             draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     return folder
-
-
-def lock_of(folder: Path) -> Path:
-    return folder.with_name(f".{folder.name}.lock")
 
 
 def _sealed_folders() -> list[Path]:

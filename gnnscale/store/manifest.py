@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     digest: str
 
 
-def seal(folder: Path, others: Iterable[Path]) -> None:
+def seal(folder: Path, others: Iterable[Path], unshared: str) -> None:
     """List the files. One that is also in another sealed folder becomes a hard link to it."""
     known = {
         entry.digest: (other / name, entry)
@@ -31,7 +31,8 @@ def seal(folder: Path, others: Iterable[Path]) -> None:
         with path.open("rb") as file:
             os.fsync(file.fileno())
         digest = _digest(path)
-        if digest in known and path.stat().st_size >= WORTH_SHARING and _matches(*known[digest]):
+        may_share = path.name != unshared and path.stat().st_size >= WORTH_SHARING
+        if may_share and digest in known and _matches(*known[digest]):
             with suppress(OSError):  # not every file system has links
                 link = path.with_suffix(".link")
                 link.hardlink_to(known[digest][0])
@@ -43,7 +44,13 @@ def seal(folder: Path, others: Iterable[Path]) -> None:
 
 def is_intact(folder: Path) -> bool:
     entries = _read(folder)
-    return bool(entries) and all(_matches(folder / name, entry) for name, entry in entries.items())
+    if not entries or not all(_matches(folder / name, entry) for name, entry in entries.items()):
+        return False
+    for name, entry in entries.items():  # or a copied cache would be hashed by every run
+        with suppress(OSError):
+            if entry.size > ALWAYS_HASHED and (folder / name).stat().st_mtime_ns != entry.modified:
+                os.utime(folder / name, ns=(entry.modified, entry.modified))
+    return True
 
 
 def _matches(path: Path, entry: Entry) -> bool:

@@ -28,6 +28,12 @@ FORMAT = 2
 
 def load(source: Source) -> Dataset:
     """The source's dataset, prepared first if it or its files have changed."""
+    with suppress(FileNotFoundError):  # another run may prune a store just before it is leased
+        return _load(source)
+    return _load(source)
+
+
+def _load(source: Source) -> Dataset:
     stamp = source.stamp()
     if trained := source.trained_on:
         as_trained = _folder_of(replace(source, trained_on=None), stamp)

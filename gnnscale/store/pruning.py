@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -12,13 +13,17 @@ from filelock import FileLock, Timeout
 
 from gnnscale.errors import UserError
 from gnnscale.runtime.memory import parse_size
-from gnnscale.store.cache import lock_of
 
 USUAL_LIMIT = 32 * 2**30
 DISK_SHARE = 0.25  # and no more than this of the disk
 LEASED = "about.json"  # every store has one, and it is never shared
+_STORE = re.compile(r"\w+(-[0-9a-f]{16}){1,2}")  # any other folder is the user's
 
 Inodes = dict[int, int]  # the size of each distinct file
+
+
+def lock_of(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.lock")
 
 
 def lease(store: Path) -> IO[bytes]:
@@ -33,7 +38,8 @@ def lease(store: Path) -> IO[bytes]:
 def remove_if_unused(store: Path) -> bool:
     try:
         with FileLock(lock_of(store), timeout=0):
-            with suppress(FileNotFoundError), (store / LEASED).open("rb") as file:
+            # NFS gives an exclusive lock only on a file that is open for writing.
+            with suppress(FileNotFoundError), (store / LEASED).open("r+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 (store / LEASED).unlink()
             shutil.rmtree(store, ignore_errors=True)
@@ -46,7 +52,7 @@ def remove_if_unused(store: Path) -> bool:
 def prune(graphs: Path) -> None:
     """Remove the stores that were used longest ago, until the rest fit the limit."""
     used, files = {}, {}
-    for store in graphs.glob("[!.]*-*/"):
+    for store in (folder for folder in graphs.glob("*/") if _STORE.fullmatch(folder.name)):
         with suppress(FileNotFoundError):  # another run is pruning too
             used[store] = store.stat().st_mtime
             files[store] = _inodes(store)

@@ -22,6 +22,10 @@ class Augmentation:
     virtual_over_real: bool = False  # set in the runs of format 1, which were trained so
     inductive: bool = False
 
+    @property
+    def renumbers_edges(self) -> bool:
+        return bool(self.inductive or self.virtual_node or self.virtual_edges)
+
     def structural_kind(self, stored: Dataset) -> str | None:
         """Which features are to be made from the graph itself, if any."""
         if self.features in STRUCTURAL:

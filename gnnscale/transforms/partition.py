@@ -18,7 +18,7 @@ METIS_BYTES = 200  # that METIS takes for each node and edge, with room to spare
 MOST_METIS_EDGES = 2**22  # past this, coarsening first is many times as fast
 
 
-class Parts(NamedTuple):
+class Clusters(NamedTuple):
     members: Graph  # each part's nodes, as the edges of a graph of parts; none is empty
     cut: float  # the share of edges between parts
 
@@ -37,7 +37,7 @@ class Partition:
         coarsens = method == "metis" and graph.nodes + graph.edges > most
         return cls(parts, method, most if coarsens else None)
 
-    def __call__(self, graph: Graph, store: Path | None) -> Parts:
+    def __call__(self, graph: Graph, store: Path | None) -> Clusters:
         def build(folder: Path) -> None:
             at_host = ops.moved(graph, torch.device("cpu"))
             owner = self._owners(at_host)
@@ -50,7 +50,7 @@ class Partition:
 
         folder = derived(store, self, f"Partitioning into {self.parts:,} parts", build)
         members = ops.moved(read_adjacency(folder, symmetric=False), graph.indptr.device)
-        return Parts(members, float(np.load(folder / "cut.npy")))
+        return Clusters(members, float(np.load(folder / "cut.npy")))
 
     def _owners(self, graph: Graph) -> np.ndarray:
         if self.method == "random":

@@ -39,9 +39,8 @@ def build(
     resumed: Schema | None = None,
 ) -> "Parts":
     """`trained_on` is a run's schema, for prediction; `settled` and `resumed`, for a resume."""
-    return Parts(
-        Plan.of(config), ranks or Ranks(), memory or Memory(), trained_on, settled or {}, resumed
-    )
+    plan = Plan.of(config, trains=trained_on is None)
+    return Parts(plan, ranks or Ranks(), memory or Memory(), trained_on, settled or {}, resumed)
 
 
 class Parts:

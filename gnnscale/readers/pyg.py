@@ -1,6 +1,7 @@
 """PyG's `Data` and `HeteroData`."""
 
 import pickle
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,8 @@ _CONTAINERS: list[Any] = [
 
 def load_file(path: Path) -> Any:
     try:
-        with torch.serialization.safe_globals(_CONTAINERS):
+        quietly = warnings.catch_warnings(action="ignore")  # sparse tensors are said to be in beta
+        with quietly, torch.serialization.safe_globals(_CONTAINERS):
             return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
         raise UserError(

@@ -17,8 +17,9 @@ SAVE_SECONDS = 0.5  # epochs shorter than this are saved several at a time
 class Journal:
     """It writes nothing before `begin`, or with no folder, as on every rank but the first."""
 
-    def __init__(self, folder: RunFolder | None) -> None:
+    def __init__(self, folder: RunFolder | None, tensorboard: bool) -> None:
         self.folder = folder
+        self.board_class = _board_class() if tensorboard else None
         self.saved_at = time.monotonic()
         self.best_epoch = 0
         self.unsaved: list[dict[str, Any]] = []
@@ -41,9 +42,7 @@ class Journal:
     def saved_schema(self) -> Schema | None:
         return self.folder.read_schema() if self.folder else None
 
-    def begin(
-        self, config: dict[str, Any], state: dict[str, Any] | None, tensorboard: bool
-    ) -> None:
+    def begin(self, config: dict[str, Any], state: dict[str, Any] | None) -> None:
         """Undo whatever was written after the state."""
         if not self.folder:
             return
@@ -56,8 +55,8 @@ class Journal:
         self.folder.keep_metrics(state["progress"]["epoch"] if state else 0)
         if state and state["best"]:
             checkpoint.save(self.folder.best, state["best"])
-        if tensorboard:
-            self.board = _board(self.folder)
+        if self.board_class:
+            self.board = self.board_class(self.folder.path / "tensorboard")
 
     def note_config(self, config: dict[str, Any]) -> None:
         if self.folder:
@@ -114,11 +113,11 @@ class Journal:
         self.saved_at = time.monotonic()
 
 
-def _board(folder: RunFolder) -> Any:
+def _board_class() -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
         raise UserError(
             "train.tensorboard=true needs TensorBoard: pip install tensorboard."
         ) from error
-    return SummaryWriter(folder.path / "tensorboard")
+    return SummaryWriter

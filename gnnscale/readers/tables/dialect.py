@@ -104,7 +104,7 @@ def row_too_long(path: Path) -> UserError:
 def _rows(
     lines: list[str], delimiter: str, is_aligned: bool, quotes: bool
 ) -> tuple[dict[int, list[str]], dict[int, int]]:
-    """Each row's cells, and the line after it, by its first line. A quoted cell may have several."""
+    """Each row's cells, and the line after it, by its first line. A cell may span lines."""
     if is_aligned:
         return {i: line.split() for i, line in enumerate(lines)}, {
             i: i + 1 for i in range(len(lines))

@@ -90,7 +90,7 @@ def test_simultaneous_runs_build_once_and_a_failure_leaves_nothing(tmp_path):
         ({"x": np.full((8, 2), np.inf)}, "feature 0 of node 0 is inf"),
         ({"x": np.array([{}] * 8)}, "plain array"),
         ({"y": np.zeros(8, int)}, "1 distinct"),
-        ({"y": np.arange(7)}, "7 labels for 8 nodes"),
+        ({"y": np.arange(7)}, "shape .7,. for 8 nodes"),
         ({"edge_index": None}, "has no edges"),
         ({"val_idx": np.array([0, 4])}, "both the train and val"),
         ({"test_idx": np.array([], int)}, "test split has no labelled node"),

@@ -129,7 +129,7 @@ def read_edges(arrays: Arrays) -> Iterator[EdgeChunk]:
             f"{origin}: the edges have shape {edges.shape}, but need 2 rows or 2 columns."
         )
     ends = whole_numbers(origin, "the edges", edges if len(edges) == 2 else edges.T)
-    return edge_chunks(*ends, _weights(arrays, ends.shape[1]) if is_weighted else None)
+    return edge_chunks(ends[0], ends[1], _weights(arrays, ends.shape[1]) if is_weighted else None)
 
 
 def _weights(arrays: Arrays, edges: int) -> np.ndarray | None:

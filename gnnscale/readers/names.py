@@ -1,7 +1,7 @@
 """How the names of columns, arrays and files are compared."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 SHOWN = 8
 
@@ -9,6 +9,10 @@ SHOWN = 8
 def plain(name: object) -> str:
     """`Node ID` is `node_id`."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().strip(":").casefold())
+
+
+def _gapless(name: object) -> str:
+    return plain(name).replace("_", "")
 
 
 def words(name: object) -> list[str]:
@@ -19,7 +23,7 @@ def words(name: object) -> list[str]:
 
 def position(names: Sequence[str], *wanted: object) -> int | None:
     """Of the first wanted name that is there, in any letter case and with any gaps."""
-    spellings = str, plain, lambda name: plain(name).replace("_", "")
+    spellings: list[Callable[[object], str]] = [str, plain, _gapless]
     known = [[spell(name) for name in names] for spell in spellings]
     for name in wanted:
         for spell, spelled in zip(spellings, known, strict=True):

@@ -2,6 +2,9 @@
 
 import pickle
 import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,10 +43,23 @@ _CONTAINERS: list[Any] = [
 ]
 
 
+@contextmanager
+def _allowing_containers() -> Iterator[None]:
+    """torch keeps one set of them, in which a real defaultdict would compete with its stand-in."""
+    allowed = torch.serialization.get_safe_globals()
+    others = [each for each in allowed if each is not defaultdict]
+    torch.serialization.clear_safe_globals()
+    try:
+        torch.serialization.add_safe_globals([*others, *_CONTAINERS])
+        yield
+    finally:
+        torch.serialization.clear_safe_globals()
+        torch.serialization.add_safe_globals(allowed)
+
+
 def load_file(path: Path) -> Any:
     try:
-        quietly = warnings.catch_warnings(action="ignore")  # sparse tensors are said to be in beta
-        with quietly, torch.serialization.safe_globals(_CONTAINERS):
+        with _allowing_containers(), warnings.catch_warnings(action="ignore"):  # sparse is "beta"
             return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
         raise UserError(

@@ -41,6 +41,7 @@ class Column:
         return len(self.cells)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Column":
+        places: range | np.ndarray
         if isinstance(rows, slice):
             cells = self.cells[rows]
             places = range(len(self))[rows]

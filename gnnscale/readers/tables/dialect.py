@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import chardet
 import clevercsv
@@ -110,7 +111,7 @@ def _rows(
             i: i + 1 for i in range(len(lines))
         }
     csv.field_size_limit(HEAD_BYTES)
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, quoting=quoting)
     rows, ends = {}, {}
     start = 0

@@ -63,7 +63,7 @@ class EdgeTable:
         if table.known_names < 2:
             table.set_header(self._has_header(peek, is_id))
         self.weight = self._weight_column()
-        is_filled = [not len(cells) or matches(cells, ".").any() for cells in peek]
+        is_filled = [not len(cells) or any(matches(cells, ".")) for cells in peek]
         self.source, target, others = self._ends(is_filled)
         self.has_lists = self._has_lists(peek[self.source], peek[target])
         is_wide = bool(others) and self._is_wide_adjacency(peek, target, others)
@@ -237,6 +237,8 @@ class Edges:
                 if batch_weights is not None:
                     weights.append(batch_weights)
                 shown.update(0, f"{spools[0].size:,} edges")
+        if not spools[0].size and not tables[0].options.trained_on:
+            raise UserError(f"{self.path} has no rows that name two nodes. Export it again.")
         self.ends = [spool.array() for spool in spools]
         self.weights = None if tables[0].weight is None else weights.array()
 
@@ -254,8 +256,8 @@ class Edges:
     def chunks(self, source_node: np.ndarray, target_node: np.ndarray) -> Iterator[EdgeChunk]:
         """Given each spelling's node. An edge is left out where that is negative."""
         for part in self.parts():
-            arrays = [source_node[part.sources], target_node[part.destinations], part.weights]
-            is_kept = (arrays[0] >= 0) & (arrays[1] >= 0)
-            if not is_kept.all():
-                arrays = [None if array is None else array[is_kept] for array in arrays]
-            yield EdgeChunk(*arrays)
+            sources, targets = source_node[part.sources], target_node[part.destinations]
+            is_kept = (sources >= 0) & (targets >= 0)
+            kept = slice(None) if is_kept.all() else is_kept
+            weights = None if part.weights is None else part.weights[kept]
+            yield EdgeChunk(sources[kept], targets[kept], weights)

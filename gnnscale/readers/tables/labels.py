@@ -91,7 +91,7 @@ def _is_quantity(column: Column) -> bool:
     distinct = column.texts.unique()
     has_fractions = matches(distinct, r"\d\.\d" if written == "list" else r"\d[.,]\d").any()
     if written == "list" or (len(distinct) <= FEW_VALUES and not has_fractions):
-        return written == "list" and has_fractions  # a handful of classes may include words
+        return written == "list" and bool(has_fractions)  # a handful of classes may include words
     return Labels.kind_of(parse(column, written, _FIX)[:, 0], "auto") == "regression"
 
 

@@ -98,7 +98,7 @@ def _propose(nodes: Nodes, named: Named, options: FileOptions) -> Reading:
     columns = [column for column in nodes.columns if rank_as_id(nodes, column) == 4]
     columns += [each for each in nodes.distinct_columns() if each not in (*columns, *spoken_for)]
     columns.sort(key=lambda column: -rank_as_id(nodes, column))
-    readings = []
+    readings: list[Reading] = []
     for column in columns:
         if not readings or (named.ids.find(column.sample(SCREENED).texts) != ABSENT).any():
             readings.append(_by_column(nodes, named, column))

@@ -1,219 +1,21 @@
-"""The edge tables of one relation: which columns are the ends, and then every row's."""
+"""The edges of one relation, from all its tables."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
-from gnnscale.readers.names import plain, some
-from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
-from gnnscale.readers.tables.columns import Column, Notation, matches
-from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
-from gnnscale.readers.tables.numbers import parse, spelling, split_lists
-from gnnscale.readers.tables.table import Table, as_text, is_numeric, open_table
+from gnnscale.readers.tables.edge_table import EdgeTable
 from gnnscale.runtime.console import bar
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.source import EdgeChunk, edge_chunks
 from gnnscale.store.spool import Spool
 
-_STEMS = [
-    ("source", "src", "from", "start", "head"),
-    ("target", "dst", "to", "end", "tail", "destination", "dest"),
-]
-END_NAMES = [
-    [stem + ending for stem in stems for ending in ("", "_id", "id", "_node", "_node_id", "nodeid")]
-    for stems in _STEMS
-]
-NEIGHBOUR_NAMES = ("neighbors", "neighbours", "adjacency", "targets", "friends")
-WEIGHT_NAMES = ("weight", "weights", "edge_weight")
-_WEIGHT_FIX = "Correct it, or say dataset.weight=false."
-
-
-def shape_of(cell: str) -> str:
-    """`u12` and `v3` have one shape, and `user` another."""
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
-
-
-class EdgeTable:
-    """Proposes its columns' roles from its first batch."""
-
-    def __init__(
-        self, path: Path, kinds: tuple[str, str], options: FileOptions, saved: list[str]
-    ) -> None:
-        self.options = options
-        self.by_kind = [[kind, f"{kind}_id"] if kinds[0] != kinds[1] else [] for kind in kinds]
-        names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
-        names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
-        expected = {plain(name) for name in names if name and not str(name).isdecimal()}
-        self.table: Table = open_table(path, expected, options.quotes)
-        self.saved = saved
-        self.rows = 0
-
-    def propose(self, is_id: Callable[[str], bool]) -> None:
-        """`is_id` says whether a node table has that cell."""
-        table = self.table
-        blank = [pa.array([], pa.string())] * len(table.names)
-        peek = [as_text(cells[:5000]) for cells in next(table.batches(), blank)]
-        if table.known_names < 2:
-            table.set_header(self._has_header(peek, is_id))
-        self.weight = self._weight_column()
-        is_filled = [not len(cells) or any(matches(cells, ".")) for cells in peek]
-        self.source, target, others = self._ends(is_filled)
-        self.has_lists = self._has_lists(peek[self.source], peek[target])
-        is_wide = bool(others) and self._is_wide_adjacency(peek, target, others)
-        self.targets = [target, *others] if is_wide else [target]
-        self.unused = [] if is_wide else [table.names[number] for number in others]
-
-    def _has_header(self, peek: list[pa.Array], is_id: Callable[[str], bool]) -> bool:
-        table = self.table
-        firsts = table.first_row[:2]
-        if any(map(is_id, firsts)):
-            return False
-        if table.has_header or any(map(NUMBER.fullmatch, firsts)) or len(peek[0]) < 2:
-            return table.has_header
-        below = [cell for cells in peek[:2] for cell in cells[1:].to_pylist()]
-        if not set(firsts).isdisjoint(below):
-            return False
-        is_other_shape = set(map(shape_of, firsts)).isdisjoint(map(shape_of, below))
-        return is_other_shape or any(map(is_id, below[:3]))
-
-    def _weight_column(self) -> int | None:
-        """A third column with no header is not assumed to be a weight: it is as often a time."""
-        weight = self.options.weight
-        if weight is None or weight is True:
-            return self.table.find(*WEIGHT_NAMES)
-        return None if weight is False else self.table.require(weight, "dataset.weight")
-
-    def _ends(self, is_filled: list[bool]) -> tuple[int, int, list[int]]:
-        """The source, the target, and the columns that are left."""
-        table = self.table
-        options = self.options
-        saved = [table.find(name) for name in self.saved if not name.isdecimal()]
-        usual = [table.find(*kind, *names) for kind, names in zip(self.by_kind, END_NAMES)]  # noqa: B905
-        ends = saved if len(saved) == 2 and None not in saved else usual
-        for end, (key, name) in enumerate(
-            {"source": options.source, "target": options.target}.items()
-        ):
-            if name is not None:
-                ends[end] = table.require(name, f"dataset.{key}")
-        others = [
-            number
-            for number, name in enumerate(table.names)
-            if number not in (*ends, self.weight)
-            and (is_filled[number] or table.delimiter == FIRST_AND_REST)
-            and name
-        ]
-        open_ends = ends.count(None)
-        if len(others) < open_ends or (table.has_header and len(others) > open_ends > 0):
-            raise UserError(
-                f"{table.path}: which two columns are an edge's ends? It has: "
-                f"{some(table.names, 30)}. Name them with dataset.source and dataset.target."
-            )
-        source, target = (others.pop(0) if end is None else end for end in ends)
-        return source, target, others
-
-    def _has_lists(self, sources: pa.Array, targets: pa.Array) -> bool:
-        """Whether a target cell lists a node's neighbours."""
-        if self.options.adjacency is not None:
-            return self.options.adjacency
-        is_listing = 5 * matches(targets, r"[,;| \[]").sum() > len(targets)
-        is_listing = is_listing and not matches(sources, r"[,;| \[]").any()
-        is_once_each = len(sources.unique()) == len(sources)
-        if self.table.delimiter == FIRST_AND_REST and not is_once_each:
-            raise UserError(
-                f"{self.table.path} has rows of different lengths, but is no adjacency list, in "
-                "which each node begins one row. Give every row as many cells, or say "
-                "dataset.adjacency=true."
-            )
-        return self.table.delimiter == FIRST_AND_REST or (is_listing and is_once_each)
-
-    def _is_wide_adjacency(self, peek: list[pa.Array], target: int, others: list[int]) -> bool:
-        """Whether the columns after the target are targets too, as in a list of nearest nodes."""
-        if self.table.has_header or self.options.adjacency is not None:
-            return not self.table.has_header and bool(self.options.adjacency)
-        sources, third = peek[self.source], peek[others[0]]
-        is_once_each = len(sources.unique()) == len(sources) > 10
-        is_varied = 2 * len(third.unique()) > len(peek[target].unique())
-        is_alike = set(map(shape_of, third[:50].to_pylist())) <= {shape_of(sources[0].as_py()), ""}
-        if is_once_each and is_varied and is_alike and not self.options.saved:
-            raise UserError(
-                f"{self.table.path}: each node begins one row, so the cells after it may all be "
-                "its neighbours, or only the first. Say dataset.adjacency=true or false."
-            )
-        return False
-
-    @property
-    def end_names(self) -> list[str]:
-        return [self.table.names[self.source], self.table.names[self.targets[0]]]
-
-    def edges(self, spec: Spec) -> Iterator[tuple[pa.Array, pa.Array, np.ndarray | None]]:
-        """Sources, targets and any weights, a batch at a time."""
-        table = self.table
-        notation = Notation(table.delimiter, self.options.decimal, usual_decimal=spec.decimal)
-        for batch in table.batches():
-            rows = range(self.rows, self.rows + len(batch[0]))
-            self.rows = rows.stop
-            sources = as_text(batch[self.source])
-            for number in self.targets:
-                places, targets = self._targets(batch[number])
-                ends = [sources if places is None else sources.take(places), targets]
-                is_kept = self._is_kept(*ends)
-                if not is_kept.all():
-                    places = np.flatnonzero(is_kept) if places is None else places[is_kept]
-                    ends = [cells.filter(is_kept) for cells in ends]
-                weights = None
-                if self.weight is not None:
-                    name = table.names[self.weight]
-                    column = Column(str(table.path), name, batch[self.weight], notation, rows)
-                    weights = _weights(column, places)
-                yield ends[0], ends[1], weights
-
-    def _targets(self, cells: pa.Array) -> tuple[np.ndarray | None, pa.Array]:
-        """With each one's row, where a row may have several."""
-        is_nested = is_numeric(cells.type) and pa.types.is_nested(cells.type)
-        if not (self.has_lists or is_nested):
-            return None, as_text(cells)
-        lists = split_lists(as_text(cells))
-        return pc.list_parent_indices(lists).to_numpy(), lists.flatten()
-
-    def _is_kept(self, sources: pa.Array, targets: pa.Array) -> np.ndarray:
-        has_ends = np.logical_and(*(pc.binary_length(end).to_numpy() for end in (sources, targets)))
-        is_comment = np.asarray(pc.starts_with(sources, "# ")) & (self.source == 0)
-        self.table.skipped["comments"] += int(is_comment.sum())
-        if not self.has_lists and len(self.targets) == 1:
-            self.table.skipped["rows with an empty end"] += int((~has_ends & ~is_comment).sum())
-        return has_ends & ~is_comment
-
-    def describe(self) -> list[str]:
-        source, target = self.end_names
-        roles = [f"from {source} to {target}"]
-        if self.has_lists or len(self.targets) > 1:
-            roles = ["each a node and its neighbours"]
-        if not self.table.has_header:
-            roles.append("no header")
-        if self.weight is not None:
-            roles.append(f"weighted by {self.table.names[self.weight]}")
-        if self.unused:
-            roles.append(f"ignoring {some(self.unused)}")
-        title = f"{self.table.path.name}: {self.rows:,} rows, {', '.join(roles)}"
-        return [title, *self.table.account()]
-
-
-def _weights(column: Column, places: np.ndarray | None) -> np.ndarray:
-    distinct, inverse = (None, None) if places is None else np.unique(places, return_inverse=True)
-    column = column if distinct is None else column[distinct]
-    values = parse(column, spelling(column) or "point", _WEIGHT_FIX)[:, 0]
-    is_usable = (values >= 0) & (values < 1e30)
-    if not is_usable.all():
-        problem = f"but a weight must be a number, 0 or more. {_WEIGHT_FIX}"
-        raise column.error(is_usable.argmin(), problem)
-    return values if inverse is None else values[inverse]
+Batch = TypeVar("Batch")
 
 
 class Edges:
@@ -230,8 +32,9 @@ class Edges:
             )
         spools = Spool(np.int32), Spool(np.int32)
         weights = Spool(np.float32)
+        batches = chain(*(table.edges(spec) for table in tables))
         with bar(f"Reading {self.path.name}") as shown:
-            for *ends, batch_weights in chain(*(table.edges(spec) for table in tables)):
+            for *ends, batch_weights in _read_ahead(batches):
                 for spool, index, ids in zip(spools, indexes, ends, strict=True):
                     spool.append(index.add(ids))
                 if batch_weights is not None:
@@ -261,3 +64,12 @@ class Edges:
             kept = slice(None) if is_kept.all() else is_kept
             weights = None if part.weights is None else part.weights[kept]
             yield EdgeChunk(sources[kept], targets[kept], weights)
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Parse the next batch while this one's ids are numbered."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

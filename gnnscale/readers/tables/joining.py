@@ -8,7 +8,7 @@ from gnnscale.readers.finding import GraphFiles
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column
-from gnnscale.readers.tables.edges import END_NAMES
+from gnnscale.readers.tables.edge_table import END_NAMES
 from gnnscale.readers.tables.ids import Ids
 from gnnscale.readers.tables.matching import ROW_NUMBERS, rank_as_id
 from gnnscale.readers.tables.nodes import Nodes

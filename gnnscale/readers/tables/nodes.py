@@ -13,7 +13,7 @@ from gnnscale.readers.names import plain, position, some
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column, Notation, is_missing
-from gnnscale.readers.tables.edges import shape_of
+from gnnscale.readers.tables.edge_table import shape_of
 from gnnscale.readers.tables.ids import Ids, loosely
 from gnnscale.readers.tables.table import Table, open_table
 

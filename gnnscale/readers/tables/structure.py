@@ -14,7 +14,8 @@ from gnnscale.readers.reading import read_npy
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables import matching
 from gnnscale.readers.tables.columns import matches
-from gnnscale.readers.tables.edges import END_NAMES, Edges, EdgeTable
+from gnnscale.readers.tables.edge_table import END_NAMES, EdgeTable
+from gnnscale.readers.tables.edges import Edges
 from gnnscale.readers.tables.ids import ABSENT
 from gnnscale.readers.tables.joining import join_tables
 from gnnscale.readers.tables.matching import DROPPED, NULL, Named

@@ -66,7 +66,9 @@ def write_adjacency(
             f"A graph may have at most {MOST_RELATIONS} relations, and {MOST_ROWS:,} nodes times "
             "relations."
         )
-    sizes = np.zeros(nodes * relations, np.int64)
+    rows = nodes * relations
+    sampled_rows = [np.empty(0, np.int64)]  # enough to tell where to cut the merge
+    stride = max(1, MERGE // 2**14)
     starts = [0]
     given = 0
     keys = Spool(np.int64)
@@ -78,15 +80,14 @@ def write_adjacency(
                 weights.append(np.broadcast_to(np.float32(1), keys.size - weights.size))
                 weights.append(run_weights)
             keys.append(run)
-            np.add.at(sizes, run >> 32, 1)
+            sampled_rows.append(run[::stride] >> 32)
             starts.append(keys.size)
             given += len(chunk.sources)
             shown.update(0, f"{given:,}")
     if weights.size:
         weights.append(np.broadcast_to(np.float32(1), keys.size - weights.size))
-    cuts = sizes.cumsum(out=sizes).searchsorted(np.arange(MERGE, keys.size, MERGE))
-    bounds = np.unique(np.r_[0, cuts, np.arange(0, len(sizes), MERGE), len(sizes)])
-    del sizes
+    cuts = np.sort(np.concatenate(sampled_rows))[:: MERGE // stride]
+    bounds = np.unique(np.r_[0, cuts, np.arange(0, rows, MERGE), rows])
     with ExitStack() as stack:
 
         def writer(name: str, dtype: type) -> Callable[[Any], None]:
@@ -134,16 +135,20 @@ def _keys(chunk: EdgeChunk, relations: int, both_ways: bool) -> Sorted:
     proper = chunk.sources != chunk.destinations
     if chunk.weights is not None:
         proper &= chunk.weights.astype(np.float32) > 0
-    sources, destinations = (
-        ends[proper].astype(np.int64) for ends in (chunk.sources, chunk.destinations)
-    )
-    keys = destinations * relations + chunk.relation << 32 | sources
-    weights = None if chunk.weights is None else chunk.weights[proper].astype(np.float32)
-    if not both_ways:
-        return keys, weights
-    return np.concatenate(
-        [keys, sources << 32 | destinations]
-    ), None if weights is None else np.tile(weights, 2)
+    kept = slice(None) if proper.all() else proper
+    sources, destinations = chunk.sources[kept], chunk.destinations[kept]
+    relation = chunk.relation if np.isscalar(chunk.relation) else np.asarray(chunk.relation)[kept]
+    weights = None if chunk.weights is None else chunk.weights[kept].astype(np.float32)
+    keys = np.empty((1 + both_ways, len(sources)), np.int64)
+    ways = (destinations, sources), (sources, destinations)
+    for way, (rows, columns) in zip(keys, ways, strict=False):
+        way[:] = rows
+        if relations > 1:
+            way *= relations
+            way += relation
+        way <<= 32
+        np.bitwise_or(way, columns, out=way, dtype=np.int64, casting="unsafe")
+    return keys.ravel(), None if weights is None else np.tile(weights, len(keys))
 
 
 def _sorted(keys: np.ndarray, weights: np.ndarray | None) -> Sorted:

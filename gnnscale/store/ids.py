@@ -18,10 +18,11 @@ class IdIndex:
     million ids, the chance that two share one is about 1e-13.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, expected: int = 0) -> None:
         self.slots = np.zeros((16, 2), np.int64)
         self.count = 0
         self.texts: list[pa.Array] = []
+        self._make_room(expected)
 
     def __len__(self) -> int:
         return self.count

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal
 
 import chardet
-import clevercsv
 
 from gnnscale.errors import UserError
 from gnnscale.readers.names import plain
@@ -130,6 +129,8 @@ def _delimiter(lines: list[str], expected: set[str]) -> str:
             return delimiter
     if len(lines) > 1 and all("\t" in line for line in lines[1:]):
         return "\t"
+    import clevercsv  # it is slow to load, and a header seldom leaves the question to it
+
     sample = "\n".join(line[:2048] for line in lines[: max(3, min(40, 2**13 // len(lines[-1])))])
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t| ")
     return (dialect and dialect.delimiter) or ","

@@ -16,7 +16,7 @@ from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column, Notation, matches
 from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
 from gnnscale.readers.tables.numbers import parse, spelling, split_lists
-from gnnscale.readers.tables.table import Table, as_text, is_numeric, open_table
+from gnnscale.readers.tables.table import Table, as_text, has_spaces, is_numeric, open_table
 
 _STEMS = [
     ("source", "src", "from", "start", "head"),
@@ -180,10 +180,14 @@ class EdgeTable:
 
     def _is_kept(self, sources: pa.Array, targets: pa.Array) -> np.ndarray:
         has_ends = np.logical_and(*(pc.binary_length(end).to_numpy() for end in (sources, targets)))
-        is_comment = np.asarray(pc.starts_with(sources, "# ")) & (self.source == 0)
-        self.table.skipped["comments"] += int(is_comment.sum())
+        is_comment = np.zeros_like(has_ends)
+        if self.source == 0 and has_spaces(sources):
+            is_comment = np.asarray(pc.starts_with(sources, "# "))
+        self.table.skipped["comments"] += int(np.count_nonzero(is_comment))
         if not self.has_lists and len(self.targets) == 1:
-            self.table.skipped["rows with an empty end"] += int((~has_ends & ~is_comment).sum())
+            self.table.skipped["rows with an empty end"] += int(
+                np.count_nonzero(~has_ends & ~is_comment)
+            )
         return has_ends & ~is_comment
 
     def describe(self) -> list[str]:

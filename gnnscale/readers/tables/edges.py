@@ -1,9 +1,7 @@
 """The edges of one relation, from all its tables."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from gnnscale.runtime.console import bar
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.source import EdgeChunk, edge_chunks
 from gnnscale.store.spool import Spool
-
-Batch = TypeVar("Batch")
 
 
 class Edges:
@@ -34,7 +30,7 @@ class Edges:
         weights = Spool(np.float32)
         batches = chain(*(table.edges(spec) for table in tables))
         with bar(f"Reading {self.path.name}") as shown:
-            for *ends, batch_weights in _read_ahead(batches):
+            for *ends, batch_weights in batches:
                 for spool, index, ids in zip(spools, indexes, ends, strict=True):
                     spool.append(index.add(ids))
                 if batch_weights is not None:
@@ -64,12 +60,3 @@ class Edges:
             kept = slice(None) if is_kept.all() else is_kept
             weights = None if part.weights is None else part.weights[kept]
             yield EdgeChunk(sources[kept], targets[kept], weights)
-
-
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Parse the next batch while this one's ids are numbered."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch

@@ -64,7 +64,7 @@ class Ids:
         return places
 
     def _build(self, spelling: Callable[[Any], Any]) -> tuple[IdIndex, np.ndarray, np.ndarray]:
-        index = IdIndex()
+        index = IdIndex(len(self.texts))
         numbers = index.add(spelling(self.texts))
         place_of = np.full(len(index) + 1, ABSENT, np.int32)
         place_of[numbers] = np.arange(len(numbers))

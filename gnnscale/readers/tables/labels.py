@@ -36,10 +36,10 @@ def label_columns(nodes: Nodes, options: FileOptions, spec: Spec) -> list[Column
 
 
 def _names_nodes(column: Column, task: str) -> bool:
-    texts = _known(column, task).drop_null()
-    if task != "auto" or spelling(column) or _lists_labels(texts):
+    if task != "auto" or spelling(column):
         return False
-    return len(texts.unique()) > max(FEW_VALUES, len(texts) // 2)
+    texts = _known(column, task).drop_null()
+    return len(texts.unique()) > max(FEW_VALUES, len(texts) // 2) and not _lists_labels(texts)
 
 
 def _known(column: Column, task: str) -> pa.ChunkedArray:
@@ -57,7 +57,7 @@ def read_labels(
         return Labels.of_columns(column.origin, values, task, [each.name for each in columns])
     origin = f"{column.origin}, column '{column.name}'"
     texts = _known(column, options.task)
-    words = column.texts.filter(np.asarray(texts.is_null()) & matches(column.texts, "."))
+    words = column.texts.filter(pc.and_(texts.is_null(), pc.not_equal(column.texts, "")))
     if len(words):
         notes.append(
             f"  {len(words):,} labels such as '{words[0]}' are read as unknown; "

@@ -46,7 +46,7 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         paths = {kind: paths[PLAIN[0]]}
         nodes[PLAIN[0]].kind = kind
         nodes = {end: Nodes(end, None, options, spec) for end in key[::2]} | {kind: nodes[PLAIN[0]]}
-    indexes = {kind: IdIndex() for kind in nodes}
+    indexes = {kind: IdIndex(part.rows) for kind, part in nodes.items()}
     edges = {
         key: Edges(each, [indexes[kind] for kind in key[::2]], spec) for key, each in tables.items()
     }

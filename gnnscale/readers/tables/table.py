@@ -158,7 +158,7 @@ class TextTable(Table):
             else:
                 if self.quotes is None:
                     self._check_quotes(batch.columns)
-                columns = [pc.ascii_trim_whitespace(column) for column in batch.columns]
+                columns = [_trimmed(column) for column in batch.columns]
             yield _without_empty_rows(columns)
 
     def _parsed(self) -> Iterator[pa.RecordBatch]:
@@ -209,9 +209,11 @@ class TextTable(Table):
         """A cell whose lines would be whole rows but for its quotes may have swallowed them."""
         gaps = len(columns) - 1
         for number, column in enumerate(columns):
-            if not np.isin(np.frombuffer(column.buffers()[2] or b"", np.uint8), (10, 13)).any():
+            if not has_spaces(column):
                 continue
-            for cell in column.filter(pc.match_substring_regex(column, "[\r\n]")).to_pylist():
+            for cell in column.filter(
+                pc.or_(*(pc.match_substring(column, end) for end in "\r\n"))
+            ).to_pylist():
                 first, *others = (line.count(self.delimiter) for line in cell.splitlines())
                 whole = [gaps] * (len(others) - 1) + [number]
                 if (first == gaps - number and others == whole) or others.count(gaps) > 5:
@@ -261,6 +263,15 @@ def as_text(column: Any) -> Any:
         return pc.ascii_trim_whitespace(column.cast(pa.string())).fill_null("")
     except pa.ArrowException:  # a struct, a map or raw bytes: the column is reported as empty
         return pa.repeat("", len(column))
+
+
+def has_spaces(texts: pa.Array) -> bool:
+    """Or any other white space. Most columns have none, and this is far quicker than a search."""
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8).min(initial=255) <= ord(" ")
+
+
+def _trimmed(texts: pa.Array) -> pa.Array:
+    return pc.ascii_trim_whitespace(texts) if has_spaces(texts) else texts
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:

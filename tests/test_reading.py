@@ -4,7 +4,10 @@ import csv
 import datetime
 import io
 import json
+import tempfile
 import uuid
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -63,7 +66,18 @@ def write(folder, links=LINKS, **changes):
 
 
 def load(path, **options):
-    return prepared.load(Files(path=str(path), **{"directed": True} | options))
+    """Whatever is read must be read alike from its saved spec, by `resume` and by `predict`."""
+    source = Files(path=str(path), **{"directed": True} | options)
+    data = prepared.load(source)
+    for key in ("resumed", "trained_on"):
+        with tempfile.TemporaryDirectory() as folder:
+            again = replace(source, **{key: data.schema})
+            prepared.write_store(again.read(), Path(folder), again)
+            other = prepared.open_store(Path(folder))
+            assert other.features.equal(data.features)
+            assert other.schema.structure_checksum == data.schema.structure_checksum
+            assert key == "trained_on" or other.schema.checksum == data.schema.checksum
+    return data
 
 
 def has_the_edges(data):
@@ -90,7 +104,7 @@ SPELLINGS = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.data())
 def test_one_graph_in_many_forms_is_one_dataset_or_a_question(tmp_path_factory, clean, data):
     def draw(*choices):
@@ -276,6 +290,9 @@ def test_minus_one_beside_zero_and_one(tmp_path):
     [
         (LABELS, {"copy": np.array(["x", "y", "z"])[LABELS]}),
         (LABELS, {"copy": np.where(PARTS == "test", "", 7 - LABELS)}),
+        (np.r_[3, LABELS[1:]], {"copy": np.r_[3, LABELS[1:]] + 5}),
+        (LABELS, {"copy": [str(row) for row in np.eye(3, dtype=int)[LABELS].tolist()]}),
+        (TAGS := np.array(["a|b", "b|c", "c"])[LABELS], {"copy": TAGS}),
         (LABELS, {"copy": LABELS == 0, "other": LABELS == 1}),
         (AMOUNTS**2, {"amount": None, "copy": np.log(AMOUNTS)}),
     ],
@@ -491,3 +508,76 @@ def test_public_files_load_as_they_come(public_data, path, options, nodes, edges
         assert data.graph.edges == 2 * edges
     else:
         assert data.schema.notes[-1].startswith("5,923 edges read")
+
+
+def indexed(rows):
+    """As a data frame saves them by default."""
+    return [["", *rows[0]], *([number, *row] for number, row in enumerate(rows[1:]))]
+
+
+def test_a_data_frames_index_is_neither_an_end_nor_a_key(tmp_path):
+    write(tmp_path, id=range(1, N + 1), label=None)
+    (tmp_path / "edges.csv").write_text(text_of(indexed([(0, 1), *np.add(LINKS, 1)])))
+    (tmp_path / "labels.csv").write_text(text_of(indexed(rows_of({"label": LABELS}))))
+    with pytest.raises(UserError, match=r"labels.csv: no column holds the nodes' ids"):
+        load(tmp_path)
+    rows = rows_of({"user": range(N, 0, -1), "label": LABELS[::-1]})
+    (tmp_path / "labels.csv").write_text(text_of(indexed(rows)))
+    data = load(tmp_path)
+    assert has_the_edges(data) and labels_by_node(data).tolist() == LABELS.tolist()
+
+
+def test_a_matrix_is_no_edge_table(tmp_path):
+    write(tmp_path)
+    for matrix in (LINKED.int().tolist(), np.transpose(LINKS)):
+        (tmp_path / "edges.csv").write_text(text_of(matrix))
+        with pytest.raises(UserError, match="as a matrix would"):
+            load(tmp_path)
+
+
+@pytest.mark.parametrize("has_node_table", [True, False])
+def test_tables_for_each_part_give_the_split_and_their_columns(tmp_path, has_node_table):
+    write(tmp_path, label=None)
+    if not has_node_table:
+        (tmp_path / "nodes.csv").unlink()
+    for part, ids in lists(np.arange(N)).items():
+        (tmp_path / f"{part}.csv").write_text(text_of(rows_of({"id": ids, "label": LABELS[ids]})))
+    data = load(tmp_path)
+    order = np.array(read_ids(data).to_pylist(), int)
+    assert has_the_split(data, PARTS[order])
+    assert labels_by_node(data).tolist() == LABELS[order].tolist()
+
+
+def test_merged_cells_and_repeated_headers(tmp_path):
+    write(tmp_path, [*LINKS[:9], ("source", "target"), *LINKS[9:]])
+    assert has_the_edges(load(tmp_path))
+    (tmp_path / "edges.csv").unlink()
+    book = openpyxl.Workbook()
+    for row in [("from", "to"), *LINKS]:
+        book.active.append(row)
+    for top in range(2, len(LINKS), 3):
+        book.active.merge_cells(f"A{top}:A{top + 2}")
+    book.save(tmp_path / "edges.xlsx")
+    assert has_the_edges(load(tmp_path))
+
+
+def test_a_spare_table_never_fills_in_labels(tmp_path):
+    write(tmp_path, label=np.where(PARTS == "test", "", LABELS))
+    (tmp_path / "sample.csv").write_text(text_of(rows_of({"id": range(N), "label": LABELS})))
+    with pytest.raises(UserError, match=r"sample.csv: column 'label'"):
+        load(tmp_path)
+
+
+def test_numbered_flags_are_several_splits(tmp_path):
+    flags = {
+        f"{name}_{n}": np.roll(mask, 1 - n) for name, mask in masks().items() for n in range(2)
+    }
+    data = load(write(tmp_path, **flags), split="1")
+    assert has_the_split(data) and list(kinds(data)) == ["amount"]
+
+
+def test_matlab_counts_from_one(tmp_path):
+    content = {"edges": np.add(LINKS, 1), "label": LABELS, **lists(np.arange(N) + 1)}
+    scipy.io.savemat(tmp_path / "g.mat", content)
+    data = load(tmp_path)
+    assert has_the_edges(data) and has_the_split(data)

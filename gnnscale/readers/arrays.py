@@ -23,6 +23,7 @@ LABELS = ("y", "labels", "label", "node_labels", "node_label", "target", "group"
 EDGES = ("edge_index", "edges")
 ADJACENCY = ("adj", "adj_matrix", "adjacency", "network", "net", "a")
 WEIGHTS = ("edge_weight", "edge_weights", "edge_attr")
+MOST_CHECKED_CELLS = 2**24  # of sparse features, which are checked and scaled in full
 _CSR = ("indptr", "indices", "data", "shape")
 
 
@@ -139,7 +140,7 @@ def _weights(arrays: Arrays, edges: int) -> np.ndarray | None:
     if name is None:
         return None
     weights = arrays.require(name, "dataset.weight")
-    fits = weights.shape in ((edges,), (edges, 1))
+    fits = weights.shape in ((edges,), (edges, 1)) and weights.dtype.kind in "biuf"
     if name == "edge_attr" and not is_named and not (fits and (weights >= 0).all()):
         arrays.notes.append("edge_attr is not read: only one number an edge, 0 or more, can be")
         return None
@@ -174,15 +175,28 @@ def read_targets(arrays: Arrays, nodes: int, name: object) -> tuple[Labels | Non
 
 def read_split(arrays: Arrays, nodes: int) -> Split | None:
     wish = arrays.options.split
+    names = arrays.names
+    if arrays.spec.split is not None:
+        names = [name for name in names if name in arrays.spec.split]
     # A list of nodes comes last, so that it is the one read where there is a mask too.
-    in_order = sorted(arrays.names, key=lambda name: "mask" not in name)
-    names = {part: name for name in in_order if (part := splits.part_named(name))}
-    if wish == "random" or (wish is None and not names):
+    several = splits.numbered_parts(sorted(names, key=lambda name: "mask" not in name))
+    by_word = arrays.require("split", "the split") if "split" in names and not several else None
+    if wish == "random" or (wish is None and not several and by_word is None):
         arrays.notes.append(splits.DRAWN)
         return None
-    if not names:
+    if by_word is not None:
+        words = np.char.lower(by_word.astype(str)).tolist()
+        found = np.array([splits.PART_OF.get(str(word)) for word in words])
+        given = {part: found == part for part in Split._fields if part in found}
+    elif not several:
         raise UserError(f"{arrays.origin} holds no split for dataset.split={wish}. Remove the key.")
-    given = {part: arrays.require(name, "the split") for part, name in names.items()}
+    else:
+        number = 0
+        if len(several) > 1:
+            number = splits.choose(arrays.origin, list(several), wish, arrays.notes)
+            wish = None
+        chosen = list(several.values())[number]
+        given = {part: arrays.require(name, "the split") for part, name in chosen.items()}
     parts = splits.parts_of_arrays(arrays.origin, given, nodes, wish, arrays.notes)
     return splits.complete(arrays.origin, parts)
 
@@ -191,11 +205,14 @@ def read_features(
     arrays: Arrays, kind: str, nodes: int, labels: Labels | None, split: Split | None
 ) -> NodePart:
     if sparse := arrays.sparse("attr", *FEATURES):
-        return NodePart(*dense_chunks(arrays.origin, sparse))
-    name = arrays.name_of(*FEATURES)
-    if name is None:
+        part = NodePart(*dense_chunks(arrays.origin, sparse))
+        if not 0 < part.nodes * part.width <= MOST_CHECKED_CELLS:
+            return part
+        name, x = "x", np.vstack(list(part.features))
+    elif name := arrays.name_of(*FEATURES) or "":
+        x = arrays.require(name, "the features")
+    else:
         return NodePart(nodes)
-    x = arrays.require(name, "the features")
     if x.ndim not in (1, 2) or len(x) != nodes or x.dtype.kind not in "biuf":
         raise UserError(
             f"{arrays.origin}: the features are {x.dtype} of shape {x.shape}, but need a row of "

@@ -11,14 +11,20 @@ from gnnscale.store.labels import UNKNOWN_FLAG, Labels
 FEWEST_LABELS = 20  # with fewer, a column may match them by chance
 SCREENED = 2000
 
-# From ascending rows and a column's number to its values, with NaN for a missing one.
+# From ascending rows and a column's number to its values, with NaN for a missing one. Codes may
+# differ from call to call.
 Values = Callable[[np.ndarray, int], np.ndarray]
 
 
 def copies_of_label(labels: Labels, values: Values, columns: Sequence[int]) -> list[int]:
     """The columns that spell out the label: a copy, a recoding, or a flag for each class."""
-    targets = labels.values.reshape(len(labels.values), -1).T
-    for target in targets[: max(1, 20_000 // max(len(columns), 1))]:
+    each = labels.values.reshape(len(labels.values), -1).T
+    targets = list(each[: max(1, 20_000 // max(len(columns), 1))])
+    if labels.kind == "multilabel":  # and each set of labels, as one class
+        weights = np.random.default_rng(0).random(size=(len(each),))
+        parts = (each[number] * weights[number] for number in range(len(each)))
+        targets.append(sum(parts, np.zeros(len(labels.values))))
+    for target in targets:
         known = labels.known & (target == target)
         if labels.kind == "multilabel":
             known &= target != UNKNOWN_FLAG
@@ -53,7 +59,8 @@ def _follows(column: np.ndarray, target: np.ndarray, is_ordered: bool) -> bool:
         return False
     if is_ordered:
         return bool((steps[~is_tie] > 0).all() or (steps[~is_tie] < 0).all())
-    return 2 * is_tie.sum() >= len(column) and np.unique(column, return_counts=True)[1].min() > 1
+    counts = np.unique(column, return_counts=True)[1]
+    return 2 * is_tie.sum() >= len(column) and (len(counts) > 2 or counts.min() > 1)
 
 
 def _tell_apart(target: np.ndarray, rows: np.ndarray, values: Values, columns: list[int]) -> bool:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gnnscale.errors import UserError
 from gnnscale.readers import layouts, ogb
-from gnnscale.readers.names import some, words
+from gnnscale.readers.names import some, stem_of, words
 from gnnscale.readers.options import FileOptions, listed
-from gnnscale.readers.splits import part_named
+from gnnscale.readers.splits import part_named, part_of_file
 from gnnscale.readers.tables import workbook
 
 Relation = tuple[str, str, str]
@@ -60,7 +60,8 @@ class GraphFiles:
         reasons = dict.fromkeys(self.spare, "no key names it") | self.unused
         names: dict[str, list[str]] = {}
         for path, reason in reasons.items():
-            names.setdefault(reason, []).append(path.name)
+            if path not in self.used():
+                names.setdefault(reason, []).append(path.name)
         return [f"not read: {some(each)} ({reason})" for reason, each in names.items()]
 
 
@@ -104,6 +105,8 @@ def _named_files(options: FileOptions) -> GraphFiles:
         found.features = Path(str(options.features))
     if str(options.split).endswith(SPLIT_ENDINGS):
         found.splits = [Path(str(options.split))]
+    else:
+        found.splits = _files_by_part(found.nodes.get(PLAIN[0], []))
     return found
 
 
@@ -146,7 +149,10 @@ def _entries(folder: Path) -> list[Path]:
     for path in sorted(folder.iterdir()):
         name = path.name.lower()
         if not _NOT_DATA.match(name) and not (is_run and _OF_A_RUN.fullmatch(name)):
-            entries += workbook.sheets_of(path) if workbook.file_of(path) == path else [path]
+            if name in ("split", "splits") and path.is_dir():
+                entries += _files_by_part(sorted(path.iterdir())) or [path]
+            else:
+                entries += workbook.sheets_of(path) if workbook.file_of(path) == path else [path]
     return entries
 
 
@@ -157,7 +163,7 @@ def _is_table(path: Path) -> bool:
             or any(path.glob("*=*/"))
             or any(path.glob("part-*.parquet"))
         )
-    is_ours = "prediction" in path.name.lower()
+    is_ours = path.name.lower().startswith("prediction")
     return not is_ours and bool(workbook.file_of(path) or _TABLE.fullmatch(path.name.lower()))
 
 
@@ -178,7 +184,7 @@ def _relation(name: str) -> Relation:
 def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: FileOptions) -> None:
     entries = [path for path in entries if path not in found.used()]
     if not found.splits:
-        found.splits = _split_files(entries)
+        found.splits = _files_by_part(entries) or _split_files(entries)
     tables = [path for path in entries if _is_table(path) and path not in found.splits]
     relations = {_relation(_stem(p)): [p] for p in tables if _stem(p).count("__") == 2}
     if (relations or found.edges) and PLAIN not in found.edges:
@@ -193,6 +199,13 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
         found.nodes = named | found.nodes
     else:
         _find_plain_tables(folder, tables, found)
+        lone = [path for path in tables if path not in found.used() and part_named(stem_of(path))]
+        found.splits = found.splits or lone
+        parts = [path for path in found.splits if _is_table(path)]  # they may hold columns too
+        if parts and not found.nodes:
+            found.nodes = {PLAIN[0]: sorted(parts, key=lambda path: part_of_file(path) != "train")}
+        elif not options.nodes:
+            found.spare += parts
         if options.features == "auto":
             found.features = _features_file(folder, [p for p in entries if p not in found.splits])
     for path in entries:
@@ -207,15 +220,18 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
             found.unused[path] = "a folder" if path.is_dir() else "not a table of a supported kind"
 
 
-def _split_files(entries: list[Path]) -> list[Path]:
+def _files_by_part(paths: list[Path]) -> list[Path]:
+    """Such as train.csv and test.csv."""
+    lists = [path for path in paths if _is_table(path) or path.suffix == ".npy"]
     by_part = {
         part: path
-        for path in entries
-        if (part := part_named(path.name.partition(".")[0]))
-        and (_is_table(path) or path.suffix == ".npy")
+        for path in lists
+        if (part := part_of_file(path)) and not _EDGE_WORDS.search(path.name.lower())
     }
-    if len(by_part) > 1:
-        return list(by_part.values())
+    return list(by_part.values()) if len(by_part) > 1 else []
+
+
+def _split_files(entries: list[Path]) -> list[Path]:
     return [
         path
         for path in entries

@@ -29,7 +29,8 @@ def read_saint(folder: Path, options: ReadOptions) -> RawGraph:
     with reading(classes, "a map from each node to its class"):
         arrays["y"] = np.array([by_node.get(str(node), -1) for node in range(len(arrays["x"]))])
     with reading(roles, "lists of nodes named tr, va and te"):
-        arrays |= {f"{name}_idx": np.array(role[name], np.int64) for name in ("tr", "va", "te")}
+        for part, name in zip(Split._fields, ("tr", "va", "te"), strict=True):
+            arrays[f"{part}_idx"] = np.array(role[name], np.int64)
     return read_arrays(str(folder), arrays, options, sparse_edges(str(adjacency), Npz(adjacency)))
 
 

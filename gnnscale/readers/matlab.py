@@ -7,9 +7,12 @@ import scipy.io
 import scipy.sparse
 
 from gnnscale.errors import UserError
-from gnnscale.readers.arrays import ADJACENCY, LABELS
+from gnnscale.readers.arrays import ADJACENCY, EDGES, LABELS, Arrays, count_nodes
 from gnnscale.readers.names import position
+from gnnscale.readers.options import ReadOptions
 from gnnscale.readers.reading import reading
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.splits import is_mask, part_named
 
 
 def load_matlab(path: Path) -> dict[str, np.ndarray]:
@@ -39,5 +42,26 @@ def load_matlab(path: Path) -> dict[str, np.ndarray]:
                 arrays[f"{name}_{part}"] = np.asarray(getattr(matrix, part))
         else:
             value = value.toarray() if scipy.sparse.issparse(value) else value
+            if value.dtype == object:  # a cell array, as of names
+                value = np.array([str(cell.squeeze()) for cell in map(np.asarray, value.ravel())])
             arrays[name] = value[0] if len(value) == 1 else value  # MATLAB has no vectors
-    return arrays
+    return _counted_from_zero(path, arrays)
+
+
+def _counted_from_zero(path: Path, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """MATLAB numbers nodes from 1, and a file that Python wrote from 0."""
+    lists = {
+        name: array
+        for name, array in arrays.items()
+        if position(EDGES, name) is not None or (part_named(name) and not is_mask(array))
+        if array.size and array.dtype.kind in "iuf"
+    }
+    if not lists or any(array.min() < 1 for array in lists.values()):
+        return arrays
+    nodes = count_nodes(Arrays(str(path), arrays, ReadOptions(), Spec()))
+    if all(array.max() < nodes for array in lists.values()):
+        raise UserError(
+            f"{path}: the nodes in {', '.join(lists)} may count from 0 or from 1. Save the edges "
+            "as a sparse matrix, and the split as masks."
+        )
+    return arrays | {name: array - 1 for name, array in lists.items()}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 SHOWN = 8
 
@@ -35,3 +36,7 @@ def position(names: Sequence[str], *wanted: object) -> int | None:
 def some(names: Sequence[str], shown: int = SHOWN) -> str:
     more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
+
+
+def stem_of(path: Path) -> str:
+    return path.name.partition(".")[0]

@@ -1,18 +1,19 @@
 """A split, as lists of nodes or as masks, and the choice among several."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from gnnscale.errors import UserError
-from gnnscale.readers.names import some, words
+from gnnscale.readers.names import some, stem_of, words
 from gnnscale.readers.reading import whole_numbers
 from gnnscale.store.labels import Split
 
 PART_OF = {
     **dict.fromkeys(["train", "training", "tr"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "va"], "val"),
-    **dict.fromkeys(["test", "testing", "te"], "test"),
+    **dict.fromkeys(["test", "testing", "te", "holdout"], "test"),
 }
 _BESIDE_A_PART = {"mask", "masks", "idx", "index", "indices", "id", "ids", "node", "nodes"}
 _BESIDE_A_PART |= {"is", "in", "set", "split", "flag", "nid"}
@@ -23,6 +24,24 @@ def part_named(name: str) -> str | None:
     """The part that a name such as `train_mask`, `idx_val` or `isTest` stands for."""
     rest = [word for word in words(name) if word not in _BESIDE_A_PART]
     return PART_OF.get(rest[0]) if len(rest) == 1 else None
+
+
+def numbered_parts(names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Each split's name for each part. Names such as `train_mask_1` are of split 1."""
+    found: dict[str, dict[str, str]] = {}
+    for name in names:
+        stem = name.rstrip("0123456789")
+        if part := part_named(stem):
+            found.setdefault(name[len(stem) :] or "0", {})[part] = name
+    return {number: parts for number, parts in found.items() if len(parts) > 1 or len(found) == 1}
+
+
+def part_of_file(path: Path) -> str | None:
+    """A table may say what else it holds, as `train_labels.csv` does."""
+    if path.suffix == ".npy":
+        return part_named(path.stem)
+    parts = [PART_OF[word] for word in words(stem_of(path)) if word in PART_OF and len(word) > 2]
+    return parts[0] if len(parts) == 1 else None
 
 
 def choose(origin: str, names: Sequence[str], wish: object, notes: list[str]) -> int:
@@ -47,15 +66,19 @@ def parts_of_arrays(
     origin: str, arrays: dict[str, np.ndarray], nodes: int, wish: object, notes: list[str]
 ) -> dict[str, np.ndarray]:
     """Each part's nodes, from an array for each: a list, a mask, or several of either."""
+    chosen = one_of_several(origin, arrays, nodes, wish, notes)
+    return {part: nodes_in(origin, part, array, nodes) for part, array in chosen.items()}
+
+
+def one_of_several(
+    origin: str, arrays: dict[str, np.ndarray], nodes: int, wish: object, notes: list[str]
+) -> dict[str, np.ndarray]:
     several = {part: _alternatives(array, nodes) for part, array in arrays.items()}
     count = max(map(len, several.values()))
     if any(len(each) not in (1, count) for each in several.values()):
         raise UserError(f"{origin}: the parts hold different numbers of splits. Give each as many.")
     number = choose(origin, [str(number) for number in range(count)], wish, notes)
-    return {
-        part: _nodes_in(origin, part, each[number % len(each)], nodes)
-        for part, each in several.items()
-    }
+    return {part: each[number % len(each)] for part, each in several.items()}
 
 
 def _alternatives(array: np.ndarray, nodes: int) -> np.ndarray:
@@ -70,7 +93,7 @@ def is_mask(array: np.ndarray) -> bool:
     return array.size > 2 and bool(np.isin(array, (0, 1)).all())
 
 
-def _nodes_in(origin: str, part: str, array: np.ndarray, nodes: int) -> np.ndarray:
+def nodes_in(origin: str, part: str, array: np.ndarray, nodes: int) -> np.ndarray:
     if not is_mask(array):
         return whole_numbers(origin, f"the {part} nodes", array)
     if len(array) != nodes:

@@ -44,11 +44,13 @@ def upgraded_schema(record: dict[str, Any]) -> dict[str, Any]:
 def _spec(about: dict[str, Any]) -> dict[str, Any]:
     """The columns' encodings were saved, and their roles only in words."""
     if not about["encoding"]:
-        parts = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
-        unread = [
-            f"{part}{ending}" for part in parts for ending in ("", "_ids", "_nodes", "_indices")
-        ]
-        return {"unused": [*unread, "edge_attr", "edge_weights"], "uses_partial_labels": False}
+        forms = "{}_mask", "{}_masks", "{}_idx", "idx_{}", "{}_index"
+        parts = "train", "val", "valid", "test"
+        return {
+            "split": [form.format(part) for form in forms for part in parts],
+            "unused": ["edge_attr", "edge_weights"],
+            "uses_partial_labels": False,
+        }
     lines = (note.strip().partition(": ") for note in about["notes"])
     roles = {role: names.split(", ") for role, _, names in lines}
     return about["encoding"] | {

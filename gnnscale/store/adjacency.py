@@ -137,7 +137,7 @@ def _keys(chunk: EdgeChunk, relations: int, both_ways: bool) -> Sorted:
         proper &= chunk.weights.astype(np.float32) > 0
     kept = slice(None) if proper.all() else proper
     sources, destinations = chunk.sources[kept], chunk.destinations[kept]
-    relation = chunk.relation if np.isscalar(chunk.relation) else np.asarray(chunk.relation)[kept]
+    relation = chunk.relation[kept] if isinstance(chunk.relation, np.ndarray) else chunk.relation
     weights = None if chunk.weights is None else chunk.weights[kept].astype(np.float32)
     keys = np.empty((1 + both_ways, len(sources)), np.int64)
     ways = (destinations, sources), (sources, destinations)

@@ -12,7 +12,8 @@ DAY = 86_400
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?[-/]\d\d?[-/]\d\d|"
-    rf"\d\d\.\d\d\.\d\d|\d\d?\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+    rf"\d\d\.\d\d\.\d\d|\d\d?\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}|"
+    r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
 )
 _MOMENT = (
     rf"^(?:[a-z]+day, )?(?P<date>{_DATE})(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)"
@@ -87,6 +88,7 @@ def _days(dates: Any, order: str) -> np.ndarray:
     distinct = dates.dictionary_encode()
     short = pc.replace_substring_regex(distinct.dictionary, r"([a-z]{3})[a-z]*", r"\1")
     spaced = pc.replace_substring_regex(short, "[-/., ]+", " ")
+    spaced = pc.replace_substring_regex(spaced, r"^(\d{4} \d\d)$", r"\1 1")  # a month
     is_iso = pc.match_substring_regex(spaced, r"^\d{4}")
     readings = [
         pc.strptime(spaced, spelling, "s", error_is_null=True)

@@ -73,6 +73,11 @@ def propose_dialect(path: Path, head: bytes, expected: set[str], quotes: bool) -
     below = [rows[i] for i in full if i > start]
     has_header = known[start] > 0 or _is_header(rows[start], below[:40])
     first = names[start] if known[start] else rows[start]
+    if len(first) == width - 1 and count >= len(body) - 2 and below:
+        first = [*first, ""] if not any(row[-1] for row in below) else ["", *first]  # R's row names
+    if _is_indexed(first, below):
+        has_header = True
+        known[start] = 2
     return Dialect(
         encoding, delimiter, is_aligned, start, first, ends[start], known[start], has_header
     )
@@ -143,9 +148,18 @@ def _is_prose(width: int, lines: list[str], body: list[int]) -> bool:
     return width == 1 and len(firsts) == len(body) > 5 and 5 * sum(map(len, split)) > 6 * len(body)
 
 
+def _is_indexed(first: list[str], below: list[list[str]]) -> bool:
+    """Whether it is a data frame's header, which has no name for the counter below it."""
+    counter = [row[0] for row in below[:5]]
+    return not first[0] and all(first[1:]) and counter in (list("01234"), list("12345"))
+
+
 def _is_header(first: list[str], below: list[list[str]]) -> bool:
     numbered = [cell for cell in first if cell]
-    if len(numbered) > 3 and numbered == [str(number) for number in range(len(numbered))]:
+    is_over_text = bool(below) and not any(map(NUMBER.fullmatch, below[0][:2]))
+    if (len(numbered) > 3 or is_over_text) and numbered == [
+        str(number) for number in range(len(numbered))
+    ]:
         return True  # a data frame's default
     return any(
         top

@@ -16,7 +16,14 @@ from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column, Notation, matches
 from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
 from gnnscale.readers.tables.numbers import parse, spelling, split_lists
-from gnnscale.readers.tables.table import Table, as_text, has_spaces, is_numeric, open_table
+from gnnscale.readers.tables.table import (
+    EmptyTable,
+    Table,
+    as_text,
+    has_spaces,
+    is_numeric,
+    open_table,
+)
 
 _STEMS = [
     ("source", "src", "from", "start", "head"),
@@ -28,6 +35,7 @@ END_NAMES = [
 ]
 NEIGHBOUR_NAMES = ("neighbors", "neighbours", "adjacency", "targets", "friends")
 WEIGHT_NAMES = ("weight", "weights", "edge_weight")
+MOST_UNNAMED = 8  # columns
 _WEIGHT_FIX = "Correct it, or say dataset.weight=false."
 
 
@@ -47,7 +55,11 @@ class EdgeTable:
         names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
         names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
         expected = {plain(name) for name in names if name and not str(name).isdecimal()}
-        self.table: Table = open_table(path, expected, options.quotes)
+        self.table: Table
+        if options.trained_on and path.is_file() and not path.stat().st_size:
+            self.table = EmptyTable(path, ["1", "2"])
+        else:
+            self.table = open_table(path, expected, options.quotes)
         self.saved = saved
         self.rows = 0
 
@@ -131,16 +143,26 @@ class EdgeTable:
 
     def _is_wide_adjacency(self, peek: list[pa.Array], target: int, others: list[int]) -> bool:
         """Whether the columns after the target are targets too, as in a list of nearest nodes."""
-        if self.table.has_header or self.options.adjacency is not None:
-            return not self.table.has_header and bool(self.options.adjacency)
+        options = self.options
+        if self.table.has_header or options.adjacency is not None:
+            return not self.table.has_header and bool(options.adjacency)
+        if options.saved or options.source or options.target:
+            return False
         sources, third = peek[self.source], peek[others[0]]
         is_once_each = len(sources.unique()) == len(sources) > 10
         is_varied = 2 * len(third.unique()) > len(peek[target].unique())
         is_alike = set(map(shape_of, third[:50].to_pylist())) <= {shape_of(sources[0].as_py()), ""}
-        if is_once_each and is_varied and is_alike and not self.options.saved:
+        if is_once_each and is_varied and is_alike:
             raise UserError(
                 f"{self.table.path}: each node begins one row, so the cells after it may all be "
-                "its neighbours, or only the first. Say dataset.adjacency=true or false."
+                "its neighbours. Say dataset.adjacency=true; or name an edge's ends by their "
+                "columns' numbers, as dataset.source=1 dataset.target=2."
+            )
+        if len(peek) > MOST_UNNAMED:
+            raise UserError(
+                f"{self.table.path} has {len(peek):,} columns and no header, as a matrix would. "
+                "Save it with a row for each edge; or name an edge's ends by their columns' "
+                "numbers, as dataset.source=1 dataset.target=2."
             )
         return False
 

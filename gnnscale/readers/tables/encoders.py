@@ -16,7 +16,7 @@ from gnnscale.readers.tables.columns import Column, is_missing
 from gnnscale.readers.tables.numbers import parse, spelling
 
 MOST_CATEGORIES = 100  # of one column; rarer ones are all zeros
-_FIX = "Correct the cell, or list the column in dataset.categorical or dataset.ignore."
+_FIX = "Correct the cell, or train with the column in dataset.categorical or dataset.ignore."
 
 
 class Encoder:

@@ -1,9 +1,9 @@
 """A node table's features: each column's encoder is proposed and checked, then applied."""
 
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
@@ -16,6 +16,7 @@ from gnnscale.readers.tables.encoders import Categories, Encoder, Numbers, categ
 from gnnscale.readers.tables.kinds import IDENTIFIER, propose_encoder
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.numbers import parse, spelling
+from gnnscale.readers.tables.text import Tags, tags_of
 from gnnscale.readers.typed import NodePart
 from gnnscale.store.labels import Labels
 from gnnscale.store.source import STRUCTURAL, row_ranges
@@ -59,23 +60,19 @@ def propose_features(nodes: Nodes, options: FileOptions) -> Proposal:
 def check_for_label(proposal: Proposal, labels: Labels, options: FileOptions) -> None:
     columns = [
         column
-        for column, encoder in proposal.items()
-        if encoder in (Numbers, Categories)
-        and spelling(column) != "list"
-        and not (_among(column, options.keep) or _among(column, options.features))
+        for column in proposal
+        if not (_among(column, options.keep) or _among(column, options.features))
     ]
-
-    @cache
-    def codes(number: int) -> np.ndarray:
-        texts = joined(category_texts(columns[number]))
-        coded = np.asarray(pc.dictionary_encode(texts).indices, np.float64)
-        return np.where(is_missing(texts), np.nan, coded)
 
     def values(rows: np.ndarray, number: int) -> np.ndarray:
         column = columns[number]
-        if proposal[column] is Categories:
-            return codes(number)[rows]
-        return parse(column[rows], spelling(column) or "point", "Correct the cell.")[:, 0]
+        if proposal[column] is Numbers and (written := spelling(column)) != "list":
+            return parse(column[rows], written or "point", "Correct the cell.")[:, 0]
+        texts = joined(category_texts(column[rows]))
+        if proposal[column] is Tags:  # in any order
+            texts = pa.array(["|".join(sorted(tags_of(cell))) for cell in texts.to_pylist()])
+        codes = np.asarray(pc.dictionary_encode(texts).indices, np.float64)
+        return np.where(is_missing(texts), np.nan, codes)
 
     if found := checks.copies_of_label(labels, values, range(len(columns))):
         names = [columns[number].name for number in found]

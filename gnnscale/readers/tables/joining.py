@@ -3,101 +3,142 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from gnnscale.errors import UserError
 from gnnscale.readers.finding import GraphFiles
+from gnnscale.readers.names import plain, stem_of
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column
 from gnnscale.readers.tables.edge_table import END_NAMES
 from gnnscale.readers.tables.ids import Ids
-from gnnscale.readers.tables.matching import ROW_NUMBERS, rank_as_id
+from gnnscale.readers.tables.matching import FRAME_INDEX, ROW_NUMBERS, rank_as_id
 from gnnscale.readers.tables.nodes import Nodes
-from gnnscale.readers.tables.splits import stem_of
 
 
 def join_tables(
-    nodes: Nodes, named: list[Path], files: GraphFiles | None, options: FileOptions, spec: Spec
+    nodes: Nodes, named: list[Path], files: GraphFiles, options: FileOptions, spec: Spec
 ) -> None:
     """The `named` ones must fit. Each of the files' spare ones may."""
-    spare = list(files.spare) if files else []
-    if options.saved:
-        spare = [path for path in spare if stem_of(path) in spec.joined]
-    for path in (*named, *spare):
-        try:
-            other = Nodes(nodes.kind, path, options, spec)
-            other.settle_header(nodes.ids)
-            _number(other, nodes, is_named=path in named)
-        except UserError as error:
-            if path in named or options.saved:
-                raise
-            if files and not isinstance(error, _MayBeMore):
-                files.spare.remove(path)
-                files.unused[path] = str(error).removeprefix(str(path)).strip(": ").split(". ")[0]
-                continue
-            raise
+    for path in named:
+        other = _opened(path, nodes, options, spec)
+        if not _number(other, nodes) and not _number_as_more_rows(other, nodes):
+            raise _no_ids(other)
         nodes.join(other)
-        if files and path in files.spare:
-            files.spare.remove(path)
+    for path in list(files.spare):
+        if options.saved and stem_of(path) not in spec.joined:
+            continue
+        files.spare.remove(path)
+        if reason := _join_spare(path, nodes, options, spec, path in files.splits):
+            files.unused[path] = reason
+        else:
             spec.joined = sorted({*spec.joined, stem_of(path)})
 
 
-class _MayBeMore(UserError):
-    """Of a table that may hold more of the graph."""
+def _opened(path: Path, nodes: Nodes, options: FileOptions, spec: Spec) -> Nodes:
+    other = Nodes(nodes.kind, path, options, spec)
+    other.settle_header(nodes.ids)
+    return other
 
 
-def _number(other: Nodes, nodes: Nodes, is_named: bool) -> None:
-    assert other.table is not None and other.path is not None and nodes.path is not None
-    if not is_named:
-        if other.find("prediction", "embedding_0") is not None:
-            raise UserError("it holds predictions")
-        _check_is_no_edge_table(other, nodes)
-    key = _key(other, nodes)
-    if key is not None:
+def _join_spare(
+    path: Path, nodes: Nodes, options: FileOptions, spec: Spec, is_part: bool
+) -> str | None:
+    """Returns why not. Only a part of the split may fill in a column that another table has."""
+    try:
+        other = _opened(path, nodes, options, spec)
+    except UserError:
+        return "not a table"
+    if other.find("prediction", "embedding_0") is not None:
+        return "it holds predictions"
+    if _holds_edges(other, nodes):
+        if options.edges:
+            return "dataset.edges does not name it"
+        raise UserError(
+            f"{path} links the same nodes as the edge table. To read both, list them as "
+            f"dataset.edges=[FILE,{path.name}]; or name the one to read with dataset.edges=FILE."
+        )
+    is_wanted = "label" in path.name.lower() or "split" in path.name.lower()
+    if not is_wanted and any(_repeats(key, nodes) for key in other.columns[:1]):
+        return "it has several rows for a node"
+    if not _number(other, nodes):
+        if is_wanted:
+            raise _no_ids(other)
+        if all(other.find(column.name) is not None for column in nodes.columns):
+            raise UserError(
+                f"{path} has the columns of {nodes.path}. To read both, list them as "
+                f"dataset.nodes=[FILE,{path.name}]; or name the one to read."
+            )
+        return "no column holds the nodes' ids, once each"
+    is_keyed_alike = plain(other.roles["id"][0]) in (plain(nodes.roles["id"][0]), "1")
+    if 10 * other.rows < nodes.rows and not (is_keyed_alike or is_part):
+        return "it has few rows, and its key is named otherwise"
+    nodes.join(other, may_fill=is_part)
+    return None
+
+
+def _no_ids(other: Nodes) -> UserError:
+    return UserError(
+        f"{other.path}: no column holds the nodes' ids, once each. Add one and give each node one "
+        "row, or name the tables to read with dataset.nodes."
+    )
+
+
+def _number(other: Nodes, nodes: Nodes) -> bool:
+    """Give its rows the nodes' ids, if it has them."""
+    if (key := _key(other, nodes)) is not None:
         other.number_by(key, Ids(key.texts))
     elif nodes.roles["id"][0] in ROW_NUMBERS and other.rows == nodes.rows:
         other.ids = nodes.ids
         other.roles["id"].append("row")
-    elif (twin := other.find(nodes.roles["id"][0])) is not None and other.table.has_header:
-        if not is_named and any(nodes.find(each.name) is not None for each in other.columns):
-            raise _MayBeMore(
-                f"{other.path} has the columns of {nodes.path.name}. To read both, say "
-                f"dataset.nodes=[{nodes.path.name},{other.path.name}]; or name the one to read."
-            )
-        if not is_named:
-            raise UserError("its ids are not the nodes'")
-        other.number_by(twin, Ids(twin.texts))
     else:
-        raise UserError(f"{other.path}: no column holds the nodes' ids. Add one.")
-    if not other.table.has_header:
-        stem = stem_of(other.path)
-        names = [stem] if len(other.columns) == 1 else [f"{stem} {c.name}" for c in other.columns]
+        return False
+    if other.table and not other.table.has_header:
+        stem = stem_of(other.table.path)
+        is_alone = len(other.columns) == 1
         other.columns = [
-            replace(c, name=name) for c, name in zip(other.columns, names, strict=True)
+            replace(column, name=stem if is_alone else f"{stem} {column.name}")
+            for column in other.columns
         ]
+    return True
+
+
+def _number_as_more_rows(other: Nodes, nodes: Nodes) -> bool:
+    key = other.find(nodes.roles["id"][0])
+    if key is not None:
+        other.number_by(key, Ids(key.texts))
+    return key is not None
 
 
 def _share_of_ids(column: Column, nodes: Nodes) -> float:
-    sample = column.sample(1000)
+    sample = column.sample()
     return float((nodes.ids.find(sample.texts) >= 0).mean()) if len(sample) else 0
 
 
+def _repeats(column: Column, nodes: Nodes) -> bool:
+    return _share_of_ids(column, nodes) > 0.5 and len(column.cells.unique()) < len(column)
+
+
 def _key(other: Nodes, nodes: Nodes) -> Column | None:
-    columns = [each for each in other.distinct_columns() if rank_as_id(other, each)]
-    columns.sort(key=lambda each: -rank_as_id(other, each))
-    return next((each for each in columns if _share_of_ids(each, nodes) > 0.5), None)
+    ranks = {column: rank_as_id(other, column) for column in other.distinct_columns()}
+    shares = {column: _share_of_ids(column, nodes) for column, rank in ranks.items() if rank}
+    keys = [each for each, share in shares.items() if share > 0.5 and ranks[each] > FRAME_INDEX]
+    keys = [each for each in keys if shares[each] > max(map(shares.__getitem__, keys)) - 0.02]
+    rows = [nodes.ids.find(key.texts) for key in keys[:2]]
+    if len(keys) > 1 and not np.array_equal(rows[0], rows[1]):
+        raise UserError(
+            f"{other.path}: both '{keys[0].name}' and '{keys[1].name}' may hold the nodes' ids. "
+            "Remove the one that does not."
+        )
+    # A data frame's own index counts only if it is the ids, every one.
+    return next(iter(keys or [each for each, share in shares.items() if share == 1]), None)
 
 
-def _check_is_no_edge_table(other: Nodes, nodes: Nodes) -> None:
-    ends = [other.find(*names) for names in END_NAMES]
-    if None in ends:
-        ends = [*other.columns[:2], None][:2]
-    if all(end is not None and _share_of_ids(end, nodes) > 0.5 for end in ends):
-        assert other.path is not None and ends[1] is not None
-        if len(ends[1].cells.unique()) > max(100, nodes.rows // 10) or None not in [
-            other.find(*n) for n in END_NAMES
-        ]:
-            raise _MayBeMore(
-                f"{other.path} links the same nodes as the edge table. To read both, list them as "
-                f"dataset.edges=[FILE,{other.path.name}]; or name the one to read with "
-                "dataset.edges=FILE."
-            )
+def _holds_edges(other: Nodes, nodes: Nodes) -> bool:
+    named = [column for names in END_NAMES if (column := other.find(*names)) is not None]
+    if len(named) == 2:
+        return all(_share_of_ids(column, nodes) > 0.5 for column in named)
+    ends = other.columns[:2]
+    is_varied = len(ends) == 2 and len(ends[1].cells.unique()) > min(len(ends[1]), nodes.rows) / 4
+    return is_varied and _repeats(ends[0], nodes) and _share_of_ids(ends[1], nodes) > 0.5

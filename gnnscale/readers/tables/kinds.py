@@ -30,11 +30,13 @@ def propose_encoder(column: Column, options: FileOptions) -> type[Encoder] | str
     if holds_dates(sample):
         return Dates
     written = spelling(column)
+    is_key = words(column.name)[-1] in _KEY_WORDS
+    if written == "list" and is_key:  # such as a phone number
+        return IDENTIFIER
     if written == "list":
         lists = joined(split_lists(sample.texts[:2000]))
         return Tags if are_sets(f"{column.origin}: '{column.name}'", lists, options) else Numbers
     distinct = len(sample.cells.unique())
-    is_key = words(column.name)[-1] in _KEY_WORDS
     hardly_repeats = distinct > max(FEW_VALUES, len(sample) // 2)
     if written is None:
         return _text_encoder(sample, hardly_repeats, is_key, options)
@@ -49,12 +51,9 @@ def propose_encoder(column: Column, options: FileOptions) -> type[Encoder] | str
 
 
 def _are_serial(column: Column, values: np.ndarray) -> bool:
-    """Whether distinct whole numbers were counted off, or are long codes such as accounts'."""
+    """Whether distinct whole numbers were counted off."""
     steps = np.diff(np.sort(values[:, 0]))
-    is_counter = steps.sum() < 1.1 * len(column) or (steps == steps[0]).all()
-    return bool(
-        is_counter or (values.min() > 1e8 and values.max() > 1.5 * values.min() > values.max() / 7)
-    )
+    return bool(steps.sum() < 1.1 * len(column) or (steps == steps[0]).all())
 
 
 def _text_encoder(

@@ -1,5 +1,7 @@
 """A node table's labels."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,8 +16,8 @@ from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
 from gnnscale.readers.tables.numbers import parse, spelling
 from gnnscale.store.labels import MOST_CLASSES, Labels, Split
 
-# Fewer words than for a number: a class may well be called "None" or "?".
-_UNLABELLED = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "\\n", "unlabelled", "unlabeled"])
+# Fewer words than for a number: a class may well be called "None" or "-".
+_UNLABELLED = ["", "na", "n/a", "#n/a", "nan", "null", "\\n", "?", "unlabelled", "unlabeled"]
 _FIX = "Correct the cell, or say dataset.task=classes."
 _MOST_FLAGS = 2**33  # nodes times labels
 
@@ -42,8 +44,10 @@ def _names_nodes(column: Column, task: str) -> bool:
     return len(texts.unique()) > max(FEW_VALUES, len(texts) // 2) and not _lists_labels(texts)
 
 
-def _known(column: Column, task: str) -> pa.ChunkedArray:
-    unknown = _UNLABELLED[:1] if task == "classes" else _UNLABELLED
+def _known(column: Column, task: str, classes: Collection[str] = ()) -> pa.ChunkedArray:
+    """`classes` are a saved run's."""
+    words = [""] if task == "classes" else _UNLABELLED
+    unknown = pa.array([word for word in words if word not in classes])
     return pc.if_else(pc.is_in(pc.ascii_lower(column.texts), unknown), None, column.texts)
 
 
@@ -56,7 +60,7 @@ def read_labels(
         values = np.hstack([parse(each, spelling(each) or "point", _FIX) for each in columns])
         return Labels.of_columns(column.origin, values, task, [each.name for each in columns])
     origin = f"{column.origin}, column '{column.name}'"
-    texts = _known(column, options.task)
+    texts = _known(column, options.task, options.saved.classes if options.saved else ())
     words = column.texts.filter(pc.and_(texts.is_null(), pc.not_equal(column.texts, "")))
     if len(words):
         notes.append(

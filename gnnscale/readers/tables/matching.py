@@ -16,8 +16,11 @@ from gnnscale.readers.tables.nodes import ID_NAMES, SCREENED, Nodes
 from gnnscale.store.ids import IdIndex
 
 ROW_NUMBERS = ("rows_from_0", "rows_from_1")
+# How much a column's name and place suggest that it is the id.
+UNLIKELY, FRAME_INDEX, FIRST, KEY_NAME, ID_NAME = range(5)
 NULL = -3  # an end that stands for no node
 DROPPED = -4
+PLAIN_LIKENESS = 8  # standard errors
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Reading:
     ids: Ids
     rows: np.ndarray  # of each spelling
     strangers: int
-    rank: int  # how much its name and place suggest it
+    rank: int
     column: Column | None = None
 
 
@@ -74,7 +77,7 @@ def _reading(name: str, ids: Ids, named: Named, rank: int, column: Column | None
 
 
 def _by_number(nodes: Nodes, named: Named, first: int) -> Reading:
-    return _reading(ROW_NUMBERS[first], Ids(numbered(nodes.rows, first)), named, 0, None)
+    return _reading(ROW_NUMBERS[first], Ids(numbered(nodes.rows, first)), named, UNLIKELY, None)
 
 
 def _by_column(nodes: Nodes, named: Named, column: Column) -> Reading:
@@ -83,26 +86,26 @@ def _by_column(nodes: Nodes, named: Named, column: Column) -> Reading:
 
 def rank_as_id(nodes: Nodes, column: Column) -> int:
     if position([column.name], *ID_NAMES, f"{nodes.kind}_id", nodes.kind) is not None:
-        return 4
-    if plain(column.name) in ("column_1", "unnamed:_0", "index"):  # a data frame's own
-        return 1
+        return ID_NAME
+    if plain(column.name) in ("column_1", "unnamed:_0", "index"):
+        return FRAME_INDEX
     if words(column.name)[-1] in ("id", "key", "uuid", "name"):
-        return 3
+        return KEY_NAME
     firsts = [each for each in nodes.columns[:2] if plain(each.name) != "column_1"]
-    return 2 if column is firsts[0] else 0
+    return FIRST if column is firsts[0] else UNLIKELY
 
 
 def _propose(nodes: Nodes, named: Named, options: FileOptions) -> Reading:
     real = int(named.is_real.sum())
     spoken_for = [nodes.find(name) for name in listed(options.label)]
-    columns = [column for column in nodes.columns if rank_as_id(nodes, column) == 4]
+    columns = [column for column in nodes.columns if rank_as_id(nodes, column) == ID_NAME]
     columns += [each for each in nodes.distinct_columns() if each not in (*columns, *spoken_for)]
     columns.sort(key=lambda column: -rank_as_id(nodes, column))
     readings: list[Reading] = []
     for column in columns:
         if not readings or (named.ids.find(column.sample(SCREENED).texts) != ABSENT).any():
             readings.append(_by_column(nodes, named, column))
-            if readings[0].rank == 4 and not readings[0].strangers:
+            if readings[0].rank == ID_NAME and not readings[0].strangers:
                 return readings[0]
     fitting = [each for each in readings if 2 * (real - each.strangers) >= min(real, nodes.rows)]
     by_number = [_by_number(nodes, named, first) for first in (0, 1)]
@@ -116,11 +119,13 @@ def _propose(nodes: Nodes, named: Named, options: FileOptions) -> Reading:
     fewest = min(each.strangers for each in fitting)
     rivals: list[Reading] = []
     for each in fitting:
-        is_close = each.strangers <= fewest + (real // 50 if each.rank > 1 else 0)
+        is_close = each.strangers <= fewest + (real // 50 if each.rank >= FIRST else 0)
         if is_close and not any(np.array_equal(each.rows, rival.rows) for rival in rivals):
             rivals.append(each)
     first, *others = rivals
-    is_plain = first.strangers == fewest and all(first.rank > max(1, each.rank) for each in others)
+    is_plain = first.strangers == fewest and all(
+        first.rank > max(FRAME_INDEX, each.rank) for each in others
+    )
     return first if not others or is_plain else _confirmed(nodes, named, rivals)
 
 
@@ -129,31 +134,31 @@ def _confirmed(nodes: Nodes, named: Named, rivals: list[Reading]) -> Reading:
     within = [edges for edges, end in named.ends if end == 0 and (edges, 1) in named.ends]
     taken = [rival.column for rival in rivals]
     columns = [column for column in nodes.columns if column not in taken]
-    ranks = [
-        np.asarray(pc.rank(joined(column.texts), tiebreaker="dense"), np.float64)
-        for column in dict.fromkeys([*columns[:10], *columns[-10:]])
-    ]
-    if within and ranks:
-        likeness = [_likeness(within[0], rival.rows, ranks) for rival in rivals]
-        second, best = sorted(likeness)[-2:]
-        if best > max(8, 3 * second):
-            return rivals[likeness.index(best)]
+    if within:
+        found = [likeness(within[0], rival.rows, columns) for rival in rivals]
+        second, best = sorted(found)[-2:]
+        if best > max(PLAIN_LIKENESS, 3 * second):
+            return rivals[found.index(best)]
     keys = " or ".join(f"dataset.id={rival.name}" for rival in rivals)
     raise UserError(
         f"{nodes.path}: the edges' ids fit the rows in more than one way. Say which: {keys}."
     )
 
 
-def _likeness(edges: Edges, rows: np.ndarray, columns: list[np.ndarray]) -> float:
+def likeness(edges: Edges, rows: np.ndarray, columns: list[Column]) -> float:
     """The largest correlation of a column across edges, in standard errors."""
     sources, targets = (rows[end[:: len(end) // 100_000 + 1]] for end in edges.ends)
     is_link = (sources >= 0) & (targets >= 0) & (sources != targets)
     sources, targets = sources[is_link], targets[is_link]
     count = min(len(np.unique(sources)), len(np.unique(targets)))
-    if count < 3:
+    if count < 3 or not columns:
         return 0
+    ranks = (
+        np.asarray(pc.rank(joined(column.texts), tiebreaker="dense"), np.float64)
+        for column in dict.fromkeys([*columns[:10], *columns[-10:]])
+    )
     with np.errstate(all="ignore"):
-        found = [np.corrcoef(column[sources], column[targets])[0, 1] for column in columns]
+        found = [np.corrcoef(column[sources], column[targets])[0, 1] for column in ranks]
     return float(np.abs(np.nan_to_num(found)).max() * count**0.5)
 
 

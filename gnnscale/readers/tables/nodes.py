@@ -63,7 +63,7 @@ class Nodes:
             for number, (name, each) in enumerate(zip(names, cells, strict=True), 1)
         ]
         self.notation.columns = list(self.columns)
-        self.rows = len(cells[0])
+        self.rows = self.own_rows = len(cells[0])
 
     def keep_rows(self, rows: slice | np.ndarray) -> None:
         names = [column.name for column in self.columns]
@@ -148,7 +148,7 @@ class Nodes:
         if repeat := self.ids.repeated():
             raise column.error(repeat[0], f"as does row {repeat[1] + 1}. Give each node one row.")
 
-    def join(self, other: "Nodes") -> None:
+    def join(self, other: "Nodes", may_fill: bool = True) -> None:
         """Add the other's columns, by id. Its further ids become rows too."""
         places = self.ids.find(other.ids.texts)
         is_new = places < 0
@@ -160,14 +160,15 @@ class Nodes:
             self.columns = [column.padded(self.rows) for column in self.columns]
         row_of = np.full(self.rows, other.rows)
         row_of[places] = np.arange(other.rows)
+        place_of = {plain(column.name): place for place, column in enumerate(self.columns)}
         for column in other.columns:
             cells = column.padded(other.rows + 1).cells.take(row_of)
             joined = replace(column, cells=cells, rows=row_of)
-            twin = self.find(column.name)
-            if twin is None:
+            place = place_of.get(plain(column.name))
+            if place is None:
                 self.columns.append(joined)
             else:
-                self.columns[self.columns.index(twin)] = _merged(twin, joined)
+                self.columns[place] = _merged(self.columns[place], joined, may_fill)
         assert other.table is not None
         self.remarks += [
             f"{other.table.path.name}: {other.rows:,} rows, joined by {other.roles['id'][0]}",
@@ -177,7 +178,7 @@ class Nodes:
     def describe(self) -> list[str]:
         if self.table is None:
             return self.remarks
-        notes = [f"{self.table.path.name}: {self.rows:,} rows", *self.table.account()]
+        notes = [f"{self.table.path.name}: {self.own_rows:,} rows", *self.table.account()]
         notes += [f"  {role}: {some(names)}" for role, names in self.roles.items()]
         if len(self.bare):
             notes.append(
@@ -193,18 +194,18 @@ def _starts_oddly(column: Column) -> bool:
     return "a" in shape_of(first) and len(rest) > 10 and pc.index(rest, first).as_py() < 0
 
 
-def _merged(one: Column, other: Column) -> Column:
+def _merged(one: Column, other: Column, may_fill: bool) -> Column:
     """Two tables' columns of one name, which may each hold some of the nodes."""
     if one.cells.type != other.cells.type:
         one, other = (replace(column, cells=column.texts) for column in (one, other))
     is_blank = is_missing(one.cells)
-    differs = (
-        ~is_blank & ~is_missing(other.cells) & np.asarray(pc.not_equal(one.texts, other.texts))
-    )
+    differs = ~is_missing(other.cells) & np.asarray(pc.not_equal(one.texts, other.texts))
+    if may_fill:
+        differs &= ~is_blank
     if differs.any():
         raise other.error(
             differs.argmax(),
             f"where {one.origin} has '{one.cells[differs.argmax()]}' for that node. Name the "
-            "table to read with dataset.nodes=FILE.",
+            "table to read with dataset.nodes=FILE, or several as [FILE,FILE].",
         )
     return replace(one, cells=pc.if_else(is_blank, other.cells, one.cells))

@@ -10,7 +10,7 @@ from gnnscale.errors import UserError
 from gnnscale.readers.tables.columns import Column, is_missing, matches
 from gnnscale.readers.tables.table import is_numeric
 
-_FLAGS = pa.array(["false", "no", "n", "true", "yes", "y"])
+_FLAGS = pa.array(["false", "f", "no", "n", "true", "t", "yes", "y"])
 _SIGNS = r"[$€£¥%]|^\+"
 _GAPS = r"[\s\x{a0}\x{202f}'’]"  # between thousands
 _EXPONENT = r"(e[-+]?\d+)?"
@@ -121,7 +121,7 @@ def _tidy(cells: Any) -> Any:
     cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
     bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, _SIGNS, ""))
     signed = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([^-]+)-$|^-\s+(.*)$", r"-\1\2\3")
-    flags = pc.divide(pc.index_in(cells, _FLAGS), 3).cast(pa.string())
+    flags = pc.divide(pc.index_in(cells, _FLAGS), len(_FLAGS) // 2).cast(pa.string())
     return pc.coalesce(flags, pc.replace_substring_regex(signed, _GAPS, " "))
 
 

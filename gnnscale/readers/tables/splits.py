@@ -32,18 +32,14 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     is_file = wish is not None and any(wish == str(path) for path in files)
     named = nodes.find(wish) if wish and not is_file else None
     is_saved = spec.split is not None
-    columns = [
-        column
-        for column in nodes.columns
-        if column is named
-        or (column.name in spec.split if spec.split is not None else _holds_split(column))
-    ]
     flags = _flag_columns(nodes, options, spec)
-    for column in dict.fromkeys([*columns, *flags.values()]):
+    others = (column for column in nodes.columns if column not in flags)
+    columns = [column for column in others if column is named or _holds_split(column, spec)]
+    for column in (*columns, *flags):
         nodes.take(column, "split")
     if is_saved and not is_file:
         files = [path for path in files if path.name in (spec.split or ())]
-    spec.split = [*(each.name for each in (*columns, *flags.values())), *(p.name for p in files)]
+    spec.split = [*(each.name for each in (*columns, *flags)), *(p.name for p in files)]
     origin = str(nodes.path)
     if wish == "random" or not (spec.split or wish):
         nodes.remarks.append(splits.DRAWN)
@@ -54,8 +50,11 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
         columns.sort(key=lambda column: plain(column.name) not in _PLAIN_NAMES)
         names = [column.name for column in columns]
         parts = _parts_of_column(columns[splits.choose(origin, names, wish, nodes.remarks)])
-    elif flags and not is_file and wish is None:
-        parts = _parts_of_flags(flags)
+    elif flags and not is_file:
+        by_name = {column.name: column for column in flags}
+        several = splits.numbered_parts(by_name)
+        chosen = list(several.values())[splits.choose(origin, list(several), wish, nodes.remarks)]
+        parts = _parts_of_flags({part: by_name[name] for part, name in chosen.items()})
     elif files:
         origin = str(files[0])
         parts = _parts_of_files(nodes, files, None if is_file else wish, options, spec)
@@ -64,7 +63,9 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     return splits.complete(origin, {part: rows for part, rows in parts.items() if len(rows)})
 
 
-def _holds_split(column: Column) -> bool:
+def _holds_split(column: Column, spec: Spec) -> bool:
+    if spec.split is not None:
+        return column.name in spec.split
     if plain(column.name) in _PLAIN_NAMES:
         return True
     if column.cells.type != pa.string() or len(column.cells[:200].unique()) > 20:
@@ -92,19 +93,26 @@ def _parts_of_column(column: Column) -> Parts:
     return {part: np.flatnonzero(pc.is_in(cells, each)) for part, each in spellings.items()}
 
 
-def _flag_columns(nodes: Nodes, options: FileOptions, spec: Spec) -> dict[str, Column]:
-    kept = [nodes.find(name) for name in (*options.keep, *options.numeric, *options.categorical)]
-    flags = {
-        part: column
-        for column in nodes.columns
-        if (part := splits.part_named(column.name))
-        and (column.name in spec.split if spec.split is not None else column not in kept)
+def _flag_columns(nodes: Nodes, options: FileOptions, spec: Spec) -> list[Column]:
+    if spec.split is not None:
+        named = [column for column in nodes.columns if column.name in spec.split]
+    else:
+        kept = [
+            nodes.find(name) for name in (*options.keep, *options.numeric, *options.categorical)
+        ]
+        named = [column for column in nodes.columns if column not in kept]
+    several = splits.numbered_parts(column.name for column in named).values()
+    names = {name for parts in several for name in parts.values()}
+    flags = [
+        column
+        for column in named
+        if column.name in names
         and spelling(column) in ("point", "comma")
         and np.isin(_flags(column.sample()), (0, 1)).all()
-    }
+    ]
     if len(flags) == 1 and spec.split is None:
-        (column,) = flags.values()
-        if len(words(column.name)) == 1 or "val" in flags:
+        (column,) = flags
+        if len(words(column.name)) == 1 or splits.part_named(column.name) not in ("train", "test"):
             raise UserError(
                 f"{column.origin}: the flag '{column.name}' may mark a split, but is alone. Add a "
                 f"column of train, val and test, or say dataset.keep=[{column.name}] if it is a "
@@ -129,9 +137,11 @@ def _parts_of_files(
     nodes: Nodes, files: list[Path], wish: str | None, options: FileOptions, spec: Spec
 ) -> Parts:
     """From a file for each part, or from one of several that each hold every part."""
-    by_part = {part: path for path in files if (part := splits.part_named(stem_of(path)))}
+    by_part = {part: path for path in files if (part := splits.part_of_file(path))}
     if by_part:
-        arrays = {part: _listed_in(path, options) for part, path in by_part.items()}
+        arrays = {
+            part: _listed_in(path, nodes.roles["id"][0], options) for part, path in by_part.items()
+        }
         chosen = list(by_part.values())
     else:
         is_choice = len(files) > 1
@@ -142,16 +152,17 @@ def _parts_of_files(
         wish = None if is_choice else wish
     origin = str(chosen[0])
     nodes.remarks.append(f"the split is that of {some([path.name for path in chosen])}")
+    arrays = splits.one_of_several(origin, arrays, nodes.rows, wish, nodes.remarks)
     masks = {part: array for part, array in arrays.items() if splits.is_mask(array)}
     lists = {part: array for part, array in arrays.items() if part not in masks}
     # An array's entry i is the node whose id is i, if those are the ids; otherwise row i.
     row_of = nodes.ids.find(numbered(nodes.rows))
     if not (spec.masks_follow_ids and (row_of >= 0).all()):
         row_of = np.arange(nodes.rows)
-    parts = {}
-    if masks:
-        places = splits.parts_of_arrays(origin, masks, nodes.rows, wish, nodes.remarks)
-        parts = {part: row_of[each] for part, each in places.items()}
+    parts = {
+        part: row_of[splits.nodes_in(origin, part, mask, nodes.rows)]
+        for part, mask in masks.items()
+    }
     if not spec.masks_follow_ids:
         return parts | lists
     return parts | _rows_of_lists(origin, nodes, lists)
@@ -175,15 +186,12 @@ def _rows_of_lists(origin: str, nodes: Nodes, lists: Parts) -> Parts:
     return found
 
 
-def stem_of(path: Path) -> str:
-    return path.name.partition(".")[0]
-
-
-def _listed_in(path: Path, options: FileOptions) -> np.ndarray:
+def _listed_in(path: Path, id_name: str, options: FileOptions) -> np.ndarray:
     if path.suffix == ".npy":
         return read_npy(path)
-    table = open_table(path, set(ID_NAMES), options.quotes)
-    return np.asarray(table.whole()[table.find(*ID_NAMES) or 0])
+    expected = {plain(name) for name in (id_name, *ID_NAMES) if not name.isdecimal()}
+    table = open_table(path, expected, options.quotes)
+    return np.asarray(table.whole()[table.find(id_name, *ID_NAMES) or 0])
 
 
 def _parts_in(path: Path) -> Parts:

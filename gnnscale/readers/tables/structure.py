@@ -1,6 +1,7 @@
 """The nodes and edges that tables describe, with every id matched and every row accounted for."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,15 @@ from gnnscale.readers.tables.edge_table import END_NAMES, EdgeTable
 from gnnscale.readers.tables.edges import Edges
 from gnnscale.readers.tables.ids import ABSENT
 from gnnscale.readers.tables.joining import join_tables
-from gnnscale.readers.tables.matching import DROPPED, NULL, Named
+from gnnscale.readers.tables.matching import DROPPED, NULL, PLAIN_LIKENESS, Named
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.store.ids import IdIndex
 
+# Words for the part that a node plays in an edge, which say nothing of its kind.
+_ROLE = re.compile(
+    "friend|follow|parent|child|manager|neighbo|refer|contact|partner|cit[ei]|other|pay|send|rec[ei]"
+    "|call|buy|sell|orig|dest|rate[re]|trust|lend|borrow|left|right|first|second|source|target|from"
+)
 _THINGS = {"item", "product", "movie", "book", "song", "merchant", "store", "business", "ad", "app"}
 
 
@@ -65,11 +71,12 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
             rows[kind] = matching.number_rows(part, named[kind], options, spec.ids.get(kind))
             spec.ids[kind] = part.roles["id"][0]
             count = part.rows
-            join_tables(part, paths[kind][1:], files if len(nodes) == 1 else None, options, spec)
+            spares = files if PLAIN in files.edges else replace(files, spare=[])
+            join_tables(part, paths[kind][1:], spares, options, spec)
             if part.rows > count:
                 rows[kind] = part.ids.find(named[kind].texts)
     if PLAIN in edges and options.bipartite is None and not options.saved:
-        _check_one_kind(edges[PLAIN], named[PLAIN[0]])
+        _check_one_kind(edges[PLAIN], named[PLAIN[0]], nodes[PLAIN[0]], rows[PLAIN[0]])
     node_of = {}
     for kind, part in nodes.items():
         _check_kinds(part, named[kind], rows[kind], nodes)
@@ -122,11 +129,11 @@ def _two_kinds(table: EdgeTable, nodes: Nodes, options: FileOptions) -> tuple[Re
     return (source, "to", target), target if is_target else source
 
 
-def _check_one_kind(edges: Edges, named: Named) -> None:
+def _check_one_kind(edges: Edges, named: Named, nodes: Nodes, rows: np.ndarray) -> None:
     """Users and items that are each numbered from the start would be merged."""
     table = edges.tables[0]
     names = table.end_names
-    kinds = [_kind_named(name).rstrip("_0123456789ab") for name in names]
+    kinds = [re.sub(r"_?\d$|_[ab]$", "", _kind_named(name)) for name in names]
     are_usual = all(plain(name) in usual for name, usual in zip(names, END_NAMES, strict=True))
     is_shared = named.is_used[0] & named.is_used[1] & named.is_real
     if not table.table.has_header or are_usual or kinds[0] == kinds[1] or not is_shared.any():
@@ -143,7 +150,11 @@ def _check_one_kind(edges: Edges, named: Named) -> None:
     is_shorter_run = smaller.max() < 0.8 * larger.max() and len(smaller) > max(
         10, 0.8 * smaller.max()
     )
-    if is_shorter_run or (kinds[0] in _THINGS) != (kinds[1] in _THINGS):
+    is_doubtful = is_shorter_run or (kinds[0] in _THINGS) != (kinds[1] in _THINGS)
+    are_roles = any(_ROLE.search(kind) or len(kind) < 3 for kind in kinds)
+    if not is_doubtful and not are_roles and nodes.columns:
+        is_doubtful = matching.likeness(edges, rows, nodes.columns) < PLAIN_LIKENESS
+    if is_doubtful:
         raise UserError(
             f"{edges.path}: is {names[0]} {named.texts[is_shared.argmax()]} the same node as "
             f"{names[1]} {named.texts[is_shared.argmax()]}? Say dataset.bipartite=true if the "

@@ -107,6 +107,19 @@ class Table:
         raise NotImplementedError
 
 
+class EmptyTable(Table):
+    """A file of no bytes, which is what a table with no header and no rows is saved as."""
+
+    has_header = False
+
+    def __init__(self, path: Path, names: list[str]) -> None:
+        super().__init__(path)
+        self.names = self.first_row = names
+
+    def _batches(self) -> Iterator[list[pa.Array]]:
+        return iter(())
+
+
 class ParquetTable(Table):
     """A file, or a folder of them whose subfolders' names give further columns."""
 
@@ -159,7 +172,15 @@ class TextTable(Table):
                 if self.quotes is None:
                     self._check_quotes(batch.columns)
                 columns = [_trimmed(column) for column in batch.columns]
-            yield _without_empty_rows(columns)
+            yield _without_empty_rows(self._without_headers(columns))
+
+    def _without_headers(self, columns: list[pa.Array]) -> list[pa.Array]:
+        """Files that were joined end to end repeat theirs."""
+        if not self.has_header or pc.index(columns[0], self.names[0]).as_py() < 0:
+            return columns
+        is_header = np.all([np.asarray(each) for each in map(pc.equal, columns, self.names)], 0)
+        self.skipped["repeated headers"] += int(is_header.sum())
+        return [column.filter(~is_header) for column in columns]
 
     def _parsed(self) -> Iterator[pa.RecordBatch]:
         dialect = self.dialect

@@ -34,7 +34,11 @@ def as_csv(path: Path) -> bytes:
         names = _filled(content) if path == book else [path.name]
         if len(names) != 1:
             raise ValueError(f"it has {len(names)} sheets, so name one as {book}/SHEET")
-        rows = content.get_sheet_by_name(names[0]).iter_rows()
+        sheet = content.get_sheet_by_name(names[0])
+        rows = sheet.to_python(skip_empty_area=False)
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1]:  # a cell merged downward holds for each row
+                row[left : left + 1] = rows[top][left : left + 1]
         csv.writer(out, delimiter="\t").writerows(map(_cell, row) for row in rows)
     return out.getvalue().encode()
 

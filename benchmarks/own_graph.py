@@ -40,7 +40,7 @@ def same_split(scratch):
         rows[signature].append(number)
     row_of = np.array([rows[signature].pop() for signature in signatures(public)])
     masks = {
-        f"{part}_mask": np.isin(np.arange(len(row_of)), row_of[getattr(public, part)])
+        f"{part}_mask": np.isin(np.arange(len(row_of)), row_of[getattr(public, part).nodes])
         for part in ("train", "val", "test")
     }
     np.savez(scratch / "split.npz", **masks)

@@ -103,7 +103,9 @@ class EdgeTable:
         table = self.table
         options = self.options
         saved = [table.find(name) for name in self.saved if not name.isdecimal()]
-        usual = [table.find(*kind, *names) for kind, names in zip(self.by_kind, END_NAMES)]  # noqa: B905
+        usual = [
+            table.find(*kind, *names) for kind, names in zip(self.by_kind, END_NAMES, strict=True)
+        ]
         ends = saved if len(saved) == 2 and None not in saved else usual
         for end, (key, name) in enumerate(
             {"source": options.source, "target": options.target}.items()

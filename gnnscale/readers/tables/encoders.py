@@ -113,9 +113,8 @@ class Dates(Encoder):
         angles = 2 * np.pi * seconds[:, None] / self.PERIODS
         late = (seconds - self.mean) / self.deviation
         # Past the training dates it grows slowly, so that next year is no outlier.
-        late = np.where(
-            np.abs(late) > 3, np.sign(late) * (2 + np.log(np.abs(late).clip(3) - 3 + np.e)), late
-        )
+        within = late.clip(-3, 3)
+        late = within + np.arcsinh(late - within)
         # The cycles are small, since they are six columns that are most often noise.
         cycles = 0.5 * np.c_[np.sin(angles), np.cos(angles)]
         return np.nan_to_num(np.c_[late, cycles, np.isnan(seconds)])

@@ -20,13 +20,10 @@ TERM_CELLS = 2**28  # features are stored in full, so a larger table gets fewer 
 
 def tags_of(cell: str) -> list[str]:
     """Spaces part only numbers, as in `3 17 40`."""
-    gaps = (
-        r"[\s,;|]+"
-        if re.fullmatch(r"[][(){}\d\s,;|]*", cell)
-        else "[|;]"
-        if re.search("[|;]", cell)
-        else ","
-    )
+    if re.fullmatch(r"[][(){}\d\s,;|]*", cell):
+        gaps = r"[\s,;|]+"
+    else:
+        gaps = "[|;]" if re.search("[|;]", cell) else ","
     return [tag for piece in re.split(gaps, cell) if (tag := piece.strip("[](){}'\" "))]
 
 

@@ -131,7 +131,9 @@ class Sentences(Encoder):
         except ImportError as error:
             raise UserError("dataset.text needs: pip install sentence-transformers.") from error
         try:
-            return SentenceTransformer(self.model, trust_remote_code=False)
+            # Neither the model's own code nor kernels from the hub are run.
+            plainly = {"use_kernels": False}
+            return SentenceTransformer(self.model, trust_remote_code=False, model_kwargs=plainly)
         except (OSError, ValueError) as error:
             raise UserError(
                 f"dataset.text={self.model} cannot be loaded: {str(error).splitlines()[0]} Name a "

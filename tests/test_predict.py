@@ -171,5 +171,5 @@ def test_scores_are_scikit_learns(classes):
             for kind in ("micro", "macro")
         }
     )
-    scores = Regression(3, 2).scores(outputs[:, :1], labels.double())
+    scores = Regression([3, 2]).scores(outputs[:, :1], labels.double())
     assert scores["r2"] == pytest.approx(metrics.r2_score(labels, 2 * outputs[:, 0] + 3))

@@ -29,6 +29,8 @@ class IdIndex:
 
     def find(self, texts: pa.Array) -> np.ndarray:
         """Each text's number, or -1."""
+        if isinstance(texts, pa.ChunkedArray):
+            return np.concatenate([np.empty(0, np.int32), *map(self.find, texts.chunks)])
         return look_up(self.slots, hashes(texts), -1)
 
     def add(self, texts: pa.Array) -> np.ndarray:
@@ -62,8 +64,6 @@ def hashes(texts: pa.Array) -> np.ndarray:
     """Two words for each text. An accent is the same, composed or not."""
     if not len(texts):
         return np.empty((0, 2), np.int64)
-    if isinstance(texts, pa.ChunkedArray):
-        return np.concatenate([hashes(chunk) for chunk in texts.chunks])
     if np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
         texts = pc.utf8_normalize(texts, "NFC")
     _, offsets, content = texts.buffers()

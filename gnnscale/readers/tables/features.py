@@ -111,9 +111,10 @@ def read_features(nodes: Nodes, encodings: list[Encoding], options: FileOptions)
     for column in list(nodes.columns):
         nodes.take(column, "not read by the model")
     width = sum(encoder.width for _, encoder in pairs)
+    count = len(nodes)
 
     def chunks() -> Iterator[np.ndarray]:
-        for part in row_ranges(len(nodes), width // 8):  # tall, since each column costs a call
+        for part in row_ranges(count, width // 8):  # tall, since each column costs a call
             out = np.empty((width, part.stop - part.start), np.float32)
             done = 0
             for column, encoder in pairs:
@@ -122,4 +123,4 @@ def read_features(nodes: Nodes, encodings: list[Encoding], options: FileOptions)
                 done += encoder.width
             yield out.T
 
-    return NodePart(len(nodes), width, chunks())
+    return NodePart(count, width, chunks())

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from gnnscale.errors import UserError
 from gnnscale.readers.finding import PLAIN, GraphFiles
@@ -76,6 +77,7 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     notes = [note for part in nodes.values() for note in part.describe()]
     for edges in structure.edges.values():
         notes += [note for table in edges.tables for note in table.describe()]
+    pa.default_memory_pool().release_unused()  # or sorting the edges would come on top of it
     return replace(raw, ids=subject.all_ids(), notes=notes, spec=spec.to_json())
 
 

@@ -1,7 +1,6 @@
 """Ids as different files spell them: `7`, `7.0`, `7e+00`, `007`; `U7` and `u7`."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,9 @@ from gnnscale.store.ids import IdIndex
 
 ABSENT = -1
 AMBIGUOUS = -2
+
+Spelling = Callable[[Any], Any]
+Index = tuple[IdIndex, np.ndarray, np.ndarray]  # with each id's number, and each number's place
 
 
 def as_whole(texts: Any) -> Any:
@@ -44,7 +46,7 @@ class Ids:
 
     def __init__(self, texts: pa.ChunkedArray) -> None:
         self.texts = texts
-        self._index = cache(self._build)
+        self._indexes: dict[Spelling, Index] = {}
 
     def repeated(self) -> tuple[int, int] | None:
         """The first place whose id an earlier one has, and that one."""
@@ -63,7 +65,12 @@ class Ids:
             places[is_absent] = place_of[index.find(spelling(wanted.filter(is_absent)))]
         return places
 
-    def _build(self, spelling: Callable[[Any], Any]) -> tuple[IdIndex, np.ndarray, np.ndarray]:
+    def _index(self, spelling: Spelling) -> Index:
+        if spelling not in self._indexes:
+            self._indexes[spelling] = self._build(spelling)
+        return self._indexes[spelling]
+
+    def _build(self, spelling: Spelling) -> Index:
         index = IdIndex(len(self.texts))
         numbers = index.add(spelling(self.texts))
         place_of = np.full(len(index) + 1, ABSENT, np.int32)

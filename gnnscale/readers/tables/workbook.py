@@ -34,7 +34,8 @@ def as_csv(path: Path) -> bytes:
         names = _filled(content) if path == book else [path.name]
         if len(names) != 1:
             raise ValueError(f"it has {len(names)} sheets, so name one as {book}/SHEET")
-        sheet = content.get_sheet_by_name(names[0])
+        has_merges = book.suffix.lower() != ".ods"  # calamine reads none from those
+        sheet = content.get_sheet_by_name(names[0], load_merged_cells=has_merges)
         rows = sheet.to_python(skip_empty_area=False)
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:  # a cell merged downward holds for each row
@@ -55,7 +56,10 @@ def _opened(book: Path) -> Iterator[Any]:
 
 
 def _filled(content: Any) -> list[str]:
-    return [name for name in content.sheet_names if content.get_sheet_by_name(name).height]
+    sheets = (
+        content.get_sheet_by_name(name, load_merged_cells=False) for name in content.sheet_names
+    )
+    return [sheet.name for sheet in sheets if sheet.height]
 
 
 def _cell(value: object) -> object:

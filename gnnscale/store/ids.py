@@ -44,7 +44,7 @@ class IdIndex:
             self._make_room(len(new))
             numbers[new] = fresh = look_up(self.slots, prints[new], self.count)
             firsts = new[np.diff(np.maximum.accumulate(fresh), prepend=self.count - 1) > 0]
-            self.texts.append(texts.take(firsts))
+            self.texts.append(texts if len(firsts) == len(texts) else texts.take(firsts))
             self.count += len(firsts)
         return numbers
 

@@ -86,6 +86,8 @@ class Column:
 def is_missing(cells: Any) -> np.ndarray:
     if is_numeric(cells.type):
         return np.asarray(cells.is_null(nan_is_null=True))
+    if isinstance(cells, pa.ChunkedArray) and cells.num_chunks > 1:  # so as not to copy them all
+        return np.concatenate([is_missing(chunk) for chunk in cells.chunks])
     return np.asarray(pc.is_in(pc.ascii_lower(cells), MISSING))
 
 

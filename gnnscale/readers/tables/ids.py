@@ -62,7 +62,8 @@ class Ids:
             if not is_absent.any():
                 break
             index, _, place_of = self._index(spelling)
-            places[is_absent] = place_of[index.find(spelling(wanted.filter(is_absent)))]
+            absent = wanted if is_absent.all() else wanted.filter(is_absent)
+            places[is_absent] = place_of[index.find(spelling(absent))]
         return places
 
     def _index(self, spelling: Spelling) -> Index:
@@ -74,7 +75,7 @@ class Ids:
         index = IdIndex(len(self.texts))
         numbers = index.add(spelling(self.texts))
         place_of = np.full(len(index) + 1, ABSENT, np.int32)
-        place_of[numbers] = np.arange(len(numbers))
+        place_of[numbers] = np.arange(len(numbers), dtype=np.int32)
         if spelling is not _exactly:
             place_of[np.flatnonzero(np.bincount(numbers) > 1)] = AMBIGUOUS
         return index, numbers, place_of

@@ -17,7 +17,7 @@ from gnnscale.readers.tables import matching
 from gnnscale.readers.tables.columns import matches
 from gnnscale.readers.tables.edge_table import END_NAMES, EdgeTable
 from gnnscale.readers.tables.edges import Edges
-from gnnscale.readers.tables.ids import ABSENT
+from gnnscale.readers.tables.ids import ABSENT, Ids
 from gnnscale.readers.tables.joining import join_tables
 from gnnscale.readers.tables.matching import DROPPED, NULL, PLAIN_LIKENESS, Named
 from gnnscale.readers.tables.nodes import Nodes
@@ -56,17 +56,18 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
     edges = {
         key: Edges(each, [indexes[kind] for kind in key[::2]], spec) for key, each in tables.items()
     }
+    spellings = {kind: indexes.pop(kind).ids() for kind in nodes}  # the indexes are large
     if PLAIN in edges:
-        _skip_counts(edges[PLAIN], indexes[PLAIN[0]].ids(), nodes[PLAIN[0]].rows)
+        _skip_counts(edges[PLAIN], spellings[PLAIN[0]], nodes[PLAIN[0]].rows)
     by_row = files.features is not None and files.features.suffix == ".npy"
     named, rows = {}, {}
     for kind, part in nodes.items():
         ends = [(edges[key], end) for key in edges for end in (0, 1) if key[2 * end] == kind]
-        named[kind] = Named(indexes[kind].ids(), ends)
+        named[kind] = Named(spellings[kind], ends)
         part.settle_header(named[kind].ids)
         if files.features and by_row and not files.nodes and len(nodes) == 1:
             part.rows = len(read_npy(files.features))
-        rows[kind] = np.full(len(indexes[kind]), ABSENT)
+        rows[kind] = np.full(len(spellings[kind]), ABSENT, np.int32)
         if part.rows:
             rows[kind] = matching.number_rows(part, named[kind], options, spec.ids.get(kind))
             spec.ids[kind] = part.roles["id"][0]
@@ -85,6 +86,8 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         node_of[kind] = matching.add_bare_nodes(part, named[kind], rows[kind], options)
     for key, each in edges.items():
         _count_left_out(each, node_of[key[0]], node_of[key[2]])
+    for part in nodes.values():
+        part.ids = Ids(part.ids.texts)  # without its indexes, which are built again if need be
     return Structure(nodes, edges, node_of)
 
 

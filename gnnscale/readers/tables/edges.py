@@ -9,6 +9,7 @@ from gnnscale.errors import UserError
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.edge_table import EdgeTable
 from gnnscale.runtime.console import bar
+from gnnscale.runtime.resident import release_freed
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.source import EdgeChunk, edge_chunks
 from gnnscale.store.spool import Spool
@@ -30,11 +31,13 @@ class Edges:
         weights = Spool(np.float32)
         batches = chain(*(table.edges(spec) for table in tables))
         with bar(f"Reading {self.path.name}") as shown:
-            for *ends, batch_weights in batches:
+            for number, (*ends, batch_weights) in enumerate(batches, 1):
                 for spool, index, ids in zip(spools, indexes, ends, strict=True):
                     spool.append(index.add(ids))
                 if batch_weights is not None:
                     weights.append(batch_weights)
+                if number % 16 == 0:  # the ids that are kept pin the heap around freed batches
+                    release_freed()
                 shown.update(0, f"{spools[0].size:,} edges")
         if not spools[0].size and not tables[0].options.trained_on:
             raise UserError(f"{self.path} has no rows that name two nodes. Export it again.")

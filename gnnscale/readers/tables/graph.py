@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from gnnscale.errors import UserError
 from gnnscale.readers.finding import PLAIN, GraphFiles
@@ -17,6 +16,7 @@ from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
 from gnnscale.readers.tables.splits import read_split
 from gnnscale.readers.tables.structure import read_structure
 from gnnscale.readers.typed import EdgePart, typed_graph
+from gnnscale.runtime.resident import release_freed
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import STRUCTURAL, RawGraph
 
@@ -77,7 +77,7 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     notes = [note for part in nodes.values() for note in part.describe()]
     for edges in structure.edges.values():
         notes += [note for table in edges.tables for note in table.describe()]
-    pa.default_memory_pool().release_unused()  # or sorting the edges would come on top of it
+    release_freed()  # or sorting the edges would come on top of it
     return replace(raw, ids=subject.all_ids(), notes=notes, spec=spec.to_json())
 
 

@@ -21,7 +21,7 @@ class Notation:
     delimiter: str = ""
     decimal: str | None = None  # as the user says
     dates: str | None = None
-    usual_decimal: str | None = None  # as the training run's files had it
+    usual_decimal: str | None = None  # the saved run's, for cells that fit either way
     usual_dates: str | None = None
     columns: list["Column"] = field(default_factory=list)
     found: dict[tuple[str, str], str | None] = field(default_factory=dict)  # for each column

@@ -31,14 +31,13 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     wish = None if options.split is None else str(options.split)
     is_file = wish is not None and any(wish == str(path) for path in files)
     named = nodes.find(wish) if wish and not is_file else None
-    is_saved = spec.split is not None
     flags = _flag_columns(nodes, options, spec)
     others = (column for column in nodes.columns if column not in flags)
     columns = [column for column in others if column is named or _holds_split(column, spec)]
     for column in (*columns, *flags):
         nodes.take(column, "split")
-    if is_saved and not is_file:
-        files = [path for path in files if path.name in (spec.split or ())]
+    if spec.split is not None and not is_file:
+        files = [path for path in files if path.name in spec.split]
     spec.split = [*(each.name for each in (*columns, *flags)), *(p.name for p in files)]
     origin = str(nodes.path)
     if wish == "random" or not (spec.split or wish):
@@ -155,24 +154,23 @@ def _parts_of_files(
     arrays = splits.one_of_several(origin, arrays, nodes.rows, wish, nodes.remarks)
     masks = {part: array for part, array in arrays.items() if splits.is_mask(array)}
     lists = {part: array for part, array in arrays.items() if part not in masks}
-    # An array's entry i is the node whose id is i, if those are the ids; otherwise row i.
-    row_of = nodes.ids.find(numbered(nodes.rows))
-    if not (spec.masks_follow_ids and (row_of >= 0).all()):
-        row_of = np.arange(nodes.rows)
-    parts = {
-        part: row_of[splits.nodes_in(origin, part, mask, nodes.rows)]
-        for part, mask in masks.items()
+    parts = _rows_of_masks(origin, nodes, masks, spec.masks_follow_ids) if masks else {}
+    return parts | (_rows_of_lists(origin, nodes, lists) if spec.masks_follow_ids else lists)
+
+
+def _rows_of_masks(origin: str, nodes: Nodes, masks: Parts, follows_ids: bool) -> Parts:
+    """Entry i is the node whose id is i, if those are the ids; otherwise row i."""
+    entries = {
+        part: splits.nodes_in(origin, part, mask, nodes.rows) for part, mask in masks.items()
     }
-    if not spec.masks_follow_ids:
-        return parts | lists
-    return parts | _rows_of_lists(origin, nodes, lists)
+    if follows_ids and ((row_of := nodes.ids.find(numbered(nodes.rows))) >= 0).all():
+        return {part: row_of[each] for part, each in entries.items()}
+    return entries
 
 
 def _rows_of_lists(origin: str, nodes: Nodes, lists: Parts) -> Parts:
     """They hold ids, or else, if they are numbers and no id is, the rows' numbers."""
-    texts = {
-        part: pa.chunked_array([as_text(pa.array(ids.ravel()))]) for part, ids in lists.items()
-    }
+    texts = {part: pa.chunked_array([as_text(pa.array(ids))]) for part, ids in lists.items()}
     found = {part: nodes.ids.find(each) for part, each in texts.items()}
     for part, rows in found.items():
         if (rows < 0).any():

@@ -16,4 +16,5 @@ train:
   patience: auto
   schedule: null
   clip: null
+  validation: auto
   tensorboard: false

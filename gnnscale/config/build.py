@@ -19,6 +19,7 @@ from gnnscale.engine.ranks import Ranks
 from gnnscale.engine.replay import Replay, can_replay, should_replay
 from gnnscale.engine.schedules import SCHEDULES
 from gnnscale.engine.step import Learner
+from gnnscale.engine.validation import Validation, is_large
 from gnnscale.nn import Network
 from gnnscale.runtime.console import say
 from gnnscale.runtime.memory import Memory
@@ -26,6 +27,7 @@ from gnnscale.sampling import Neighbor, Sampler, Unlabelled
 from gnnscale.store import prepared
 from gnnscale.store.source import Source
 from gnnscale.tasks import Task
+from gnnscale.transforms.features import dense_features, readable_features
 
 Settled = dict[str, dict[str, Any]]  # for each group, what its `auto` keys came to
 
@@ -101,7 +103,16 @@ class Parts:
     def _views(self) -> list[Dataset]:
         """The data as the network reads it, and then the training part if that differs."""
         distinct = dict.fromkeys((self.data, self.training_data))
-        return [self.network.view(data, self.memory) for data in distinct]
+        return [self._readable(self.network.view(data, self.memory)) for data in distinct]
+
+    def _readable(self, data: Dataset) -> Dataset:
+        """With the features in the form that the network reads fastest on its device."""
+        network = self.network
+        device = self.ranks.device
+        if device.type != "cpu" or not network.reads_sparse_features:
+            return replace(data, features=dense_features(data.features, data.folder))
+        dtype = network.encoder.table_type(self.config.hardware.precision, device)
+        return replace(data, features=readable_features(data.features, data.folder, dtype))
 
     @cached_property
     def placement(self) -> Placement:
@@ -190,9 +201,19 @@ class Parts:
         return learner.step
 
     @cached_property
+    def validation(self) -> Validation:
+        # Where an epoch is one step over the graph, an exact pass is the smaller part of it.
+        pays = is_large(self.inference.data) and self.sampler.steps > 1
+        kind = self.train.validation
+        if kind == "sampled" or (kind == "auto" and pays):
+            return Validation.sampled(self.inference)
+        return Validation.exact(self.inference)
+
+    @cached_property
     def loop(self) -> Loop:
         limits = Limits(self.train.epochs, self.train.max_steps, self.train.patience)
-        return Loop(self.learner, self.step, self.inference, self.config.seed, limits)
+        seed = self.config.seed
+        return Loop(self.learner, self.step, self.inference, self.validation, seed, limits)
 
     def _settle(self, component: Component, data: Any) -> Component:
         """Every `auto` is settled here, once, and noted for the run to save."""

@@ -33,6 +33,7 @@ class Train:
     tensorboard: bool
     schedule: Literal["cosine", "one_cycle"] | None = None
     clip: Positive | None = None
+    validation: Literal["auto", "exact", "sampled"] = "exact"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a sampler hands to a model."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Types
+from gnnscale.core.sparse import Table
 
 Arguments = ParamSpec("Arguments")
 Derived = TypeVar("Derived")
@@ -22,7 +24,7 @@ class Chunking(Protocol):
     room: int  # floats that the product may take
 
     def product(
-        self, table: Tensor, weight: Tensor, bias: Tensor | None, relu: bool
+        self, table: Table, weight: Tensor, bias: Tensor | None, relu: bool
     ) -> Tensor | None: ...
 
 
@@ -46,6 +48,7 @@ class Block:
     edge_ids: Tensor | None = None  # int64, if a layer `needs_edge_ids`
     padded: bool = False
     chunk_of: Chunking | None = None
+    fixed_table: weakref.ref[Table] | None = None  # one that every step gives it, unchanged
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

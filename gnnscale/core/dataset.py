@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Schema
+from gnnscale.core.sparse import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Examples:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     graph: Graph
-    features: Tensor  # a row for each node; float32, or float16 where stored so
+    features: Table  # a row for each node; float32, unless stored or viewed with 16 bits
     train: Examples
     val: Examples
     test: Examples

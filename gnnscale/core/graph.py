@@ -27,6 +27,7 @@ class Graph:
     edge_ids: Tensor | None = None  # int64: in a subgraph, each edge's id in the stored graph
     gives_edge_ids: bool = False  # whether the edges that are taken from it carry their ids
     padded: bool = False  # whether they come in arrays of a fixed size; see `Block.padded`
+    whole_degree: Tensor | None = None  # if these edges are a sample: the `weighted_degree` of all
 
     @classmethod
     def edgeless(cls, nodes: int) -> "Graph":
@@ -54,6 +55,8 @@ class Graph:
     @cached_property
     def weighted_degree(self) -> Tensor:
         """What layers normalise by: the degree, with each edge counted at its weight."""
+        if self.whole_degree is not None:
+            return self.whole_degree
         if self.weight is None:
             return self.degree
         return torch.segment_reduce(self.weight, "sum", offsets=self.indptr)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gnnscale.datasets.download import Downloaded, fetch
-from gnnscale.readers.reading import dense_chunks, reading
+from gnnscale.readers.reading import reading, sparse_features
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import RawGraph, edge_chunks, row_chunks
 
@@ -111,6 +111,6 @@ def _read_part(path: Path) -> Any:
         part = _ArrayUnpickler(file, encoding="latin1").load()
         if isinstance(part, _SparseMatrix):
             return np.vstack(
-                list(dense_chunks(str(path), vars(part) | {"shape": vars(part)["_shape"]})[2])
+                list(sparse_features(str(path), vars(part) | {"shape": vars(part)["_shape"]})[2])
             )
         return part

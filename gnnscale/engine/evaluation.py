@@ -1,14 +1,16 @@
 """Scores on labelled examples."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import torch
+from torch import Tensor
 
 from gnnscale.core.dataset import Examples
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.ranks import Ranks
 from gnnscale.tasks import Task
-from gnnscale.tasks.objectives import Scores
+from gnnscale.tasks.objectives import Objective, Scores
 
 
 class Evaluation(NamedTuple):
@@ -17,12 +19,23 @@ class Evaluation(NamedTuple):
     scores: Scores
 
 
-def evaluate(inference: Inference, task: Task, examples: Examples, ranks: Ranks) -> Evaluation:
-    """Each rank infers a share of the examples."""
+def evaluate(
+    inference: Inference, task: Task, splits: Sequence[Examples], ranks: Ranks
+) -> list[Evaluation]:
+    """Each split's scores, from one pass. They must not share an example."""
+    assert all(split.labels is not None for split in splits)
+    labels = [cast(Tensor, split.labels) for split in splits]
+    examples = Examples(torch.cat([split.nodes for split in splits]), torch.cat(labels))
+    judged = _judge(inference, task, examples, ranks).split([*map(len, splits)])
+    return [_evaluation(task.objective, *pair) for pair in zip(judged, labels, strict=True)]
+
+
+def _judge(inference: Inference, task: Task, examples: Examples, ranks: Ranks) -> Tensor:
+    """Each example's loss, then its decisions. Each rank infers a share."""
     objective = task.objective
     share = examples[ranks.share_of(len(examples))]
-    assert examples.labels is not None and share.labels is not None
-    judged = torch.empty(0)  # each example's loss, then its decisions
+    assert share.labels is not None
+    judged = torch.empty(0)
     done = 0
     for outputs in inference(task, share) if len(share) else ():
         rows = slice(done, done + len(outputs))
@@ -33,8 +46,12 @@ def evaluate(inference: Inference, task: Task, examples: Examples, ranks: Ranks)
         judged[rows] = part
         done = rows.stop
     if ranks.count > 1:
-        judged = torch.cat(ranks.gather(judged.cpu())).to(examples.labels.device)
-    scores = objective.scores(judged[:, 1:], examples.labels)
+        return torch.cat(ranks.gather(judged.cpu())).to(share.labels.device)
+    return judged
+
+
+def _evaluation(objective: Objective, judged: Tensor, labels: Tensor) -> Evaluation:
+    scores = objective.scores(judged[:, 1:], labels)
     score = scores[objective.metric]
     assert score is not None
     return Evaluation(score, float(judged[:, 0].mean()), scores)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from gnnscale import ops
 from gnnscale.core.batch import Block, Scope
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.graph import Graph
+from gnnscale.core.sparse import Table
 from gnnscale.engine.placement import Placement
 from gnnscale.nn import Network
 from gnnscale.runtime.console import track
@@ -28,7 +29,7 @@ class Chunk(NamedTuple):
 class _Table:
     """A layer's input: a row for each of some nodes of a scope."""
 
-    rows: Tensor
+    rows: Table
     degree: Tensor
     ids: Tensor | None  # each row's node in the whole graph
     row_of: Tensor | None = None  # each of the scope's nodes; None where they all have a row
@@ -80,6 +81,8 @@ class Inference:
         Two tables are alive, and the first one's product with a weight if there is room.
         """
         self.network.eval()
+        encoder = self.network.encoder
+        dtype = encoder.table_type(self.placement.precision, self.placement.device)
         budget = self.chunk_floats or self.placement.chunk_floats()
         features = self.data.features
         if scope.ids is not None:
@@ -90,7 +93,7 @@ class Inference:
             if layer == depth - 1:
                 yield from chunks
                 return
-            out = self.placement.table(len(nodes), self.network.encoder.widths[layer + 1])
+            out = self.placement.table(len(nodes), encoder.widths[layer + 1], dtype)
             done = 0
             for chunk in chunks:
                 out[done : done + len(chunk.nodes)] = chunk.rows
@@ -111,12 +114,12 @@ class Inference:
             block = replace(table.block(graph, part), chunk_of=shared)
             yield Chunk(layer, part, self._apply(layer, block, table.rows))
 
-    def _apply(self, layer: int, block: Block, table: Tensor) -> Tensor:
+    def _apply(self, layer: int, block: Block, table: Table) -> Tensor:
         block, table = ops.stage(block, table, self.placement.device)
         with ops.products_in(self.placement.precision):
             if layer == 0:
                 block, table = self.network.inputs.project(block, table)
-            return self.network.encoder.apply_layer(layer, block, table)
+            return self.network.encoder.apply_layer(layer, block, cast(Tensor, table))
 
     def _sharing(
         self, graph: Graph, nodes: Tensor, table: _Table, budget: int

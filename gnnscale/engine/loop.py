@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
+from gnnscale.core.dataset import Examples
 from gnnscale.engine.evaluation import Evaluation, evaluate
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.step import Learner
+from gnnscale.engine.validation import Validation
 from gnnscale.errors import UserError
 
 WARM_UP_STEPS = 3  # which may compile kernels; each one's loss is looked at
@@ -77,6 +79,7 @@ class Loop:
     learner: Learner
     step: Step  # the learner's own, or a replay of it
     inference: Inference
+    validation: Validation
     seed: int
     limits: Limits
     progress: Progress = field(default_factory=Progress)
@@ -91,16 +94,22 @@ class Loop:
                 self._train(observer)
             learner.ranks.average_buffers(learner.network)
             with observer.evaluating():
-                val = evaluate(self.inference, learner.task, self.inference.data.val, learner.ranks)
+                (val,) = self._evaluate(self.validation.inference, self.validation.examples)
             self._check(val.loss)
             with observer.recording():
                 yield self._finish_epoch(val)
 
-    def test(self) -> Evaluation:
-        """With the best epoch's weights, which the network is left with."""
-        learner = self.learner
-        learner.network.load_state_dict(self.best)
-        return evaluate(self.inference, learner.task, self.inference.data.test, learner.ranks)
+    def test(self) -> tuple[float, Evaluation]:
+        """The exact validation score and the test's, of the best epoch's weights.
+
+        The network is left with those.
+        """
+        self.learner.network.load_state_dict(self.best)
+        data = self.inference.data
+        if self.validation.is_exact:
+            return self.progress.best_val, self._evaluate(self.inference, data.test)[0]
+        val, test = self._evaluate(self.inference, data.val, data.test)
+        return val.score, test
 
     @property
     def is_out_of_patience(self) -> bool:
@@ -131,6 +140,9 @@ class Loop:
         self.best = state["best"]
         self.learner.network.load_state_dict(state["weights"])
         self.learner.optimizer.restore(state["optimizer"])
+
+    def _evaluate(self, inference: Inference, *splits: Examples) -> list[Evaluation]:
+        return evaluate(inference, self.learner.task, splits, self.learner.ranks)
 
     def _steps_left(self) -> int | None:
         most = self.limits.max_steps

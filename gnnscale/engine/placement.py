@@ -37,13 +37,13 @@ class Placement:
     def hold(self, data: Dataset) -> Dataset:
         return ops.moved(data, self.home)
 
-    def table(self, rows: int, width: int) -> Tensor:
+    def table(self, rows: int, width: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Rows to be written: at home if they fit, else in the host's memory, else in a file."""
-        size = 4 * rows * width
+        size = dtype.itemsize * rows * width
         for place in (self.home, HOST):
             if size < SMALL_BYTES or self._fits(size, place):
-                return torch.empty(rows, width, device=place)
-        return torch.from_numpy(scratch_matrix(rows, width))
+                return torch.empty(rows, width, dtype=dtype, device=place)
+        return torch.from_numpy(scratch_matrix(rows, width, f"i{dtype.itemsize}")).view(dtype)
 
     def chunk_floats(self) -> int:
         """The size of a chunk of inference, which must fit wherever it passes through."""

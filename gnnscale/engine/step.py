@@ -8,6 +8,7 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.batch import Batch
 from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.sparse import Table
 from gnnscale.engine.history import History
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.optimizer import Adam
@@ -79,10 +80,11 @@ class Learner:
         return batch, self.task.among(examples, batch.seeds, key.fold(2))
 
 
-def _staged(batch: Batch, features: Tensor, device: torch.device) -> Batch:
+def _staged(batch: Batch, features: Table, device: torch.device) -> Batch:
     """The batch on the device, with the feature rows that it reads if those are not at hand."""
     if ops.is_at_hand(features, device):
         return batch
+    assert isinstance(features, Tensor)
     first = batch.blocks[0]
     if first.ids is None:
         first, _ = ops.trim_table(first, features)

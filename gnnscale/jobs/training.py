@@ -26,6 +26,7 @@ from gnnscale.runtime.console import bar, say
 from gnnscale.runtime.memory import Memory
 from gnnscale.runtime.meter import Meter
 from gnnscale.runtime.resident import MIB
+from gnnscale.store.prepared import dense_checksum
 
 
 class Training:
@@ -78,7 +79,9 @@ class Training:
             data = parts.data
             if data.schema.structural:
                 say(f"  features: {data.schema.structural}, made from the graph")
-            self.journal.note_schema(data.schema, is_resumed=bool(self.state))
+            self.journal.note_schema(
+                data.schema, bool(self.state), lambda: dense_checksum(parts.stored)
+            )
             parts.training_data  # noqa: B018 (it is part of reading the graph)
         self.meter.mark_idle()
         self.result.graph = GraphSize(
@@ -128,6 +131,12 @@ class Training:
         result.model = {"name": model, **parts.settled["model"]}
         result.sampler = {"name": sampler, "steps_per_epoch": parts.steps_per_epoch, **settings}
         result.train = {"weight_decay": parts.train.weight_decay, "patience": parts.train.patience}
+        result.train["validation"] = "exact" if parts.validation.is_exact else "sampled"
+        if not parts.validation.is_exact:
+            say(
+                f"Each epoch's val is an estimate, from {len(parts.validation.examples):,} "
+                "examples. The final val and test are exact."
+            )
         result.environment |= {
             "placement": "device" if parts.placement.home.type == "cuda" else "host",
             "precision": parts.placement.precision,
@@ -180,7 +189,9 @@ class Training:
 
     def _test(self) -> None:
         with self.meter.phase("evaluate"):
-            self.result.test, _, self.result.test_scores = self.loop.test()
+            self.result.val, test = self.loop.test()
+        self.result.test = test.score
+        self.result.test_scores = test.scores
         self.result.findings = self.parts.network.findings()
         if self.ranks.count > 1:
             self.result.peak_memory_mib.ranks = self.ranks.gather(self.meter.summary())
@@ -202,7 +213,7 @@ class Training:
         progress = self.loop.progress
         result = self.result
         if progress.best_epoch:
-            result.val = progress.best_val
+            result.val = progress.best_val if self.loop.validation.is_exact else None
             result.best_epoch = progress.best_epoch
             result.epochs = progress.epoch
             result.steps = progress.steps

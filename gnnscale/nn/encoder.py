@@ -1,8 +1,11 @@
 """A stack of layers, with what goes between them."""
 
 from collections.abc import Callable
-from typing import Literal
+from dataclasses import replace
+from itertools import pairwise
+from typing import Literal, cast
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -26,6 +29,7 @@ class Encoder(nn.Module):
         activation: Literal["relu", "elu"] | None,
         norm: Norm,
         residual: bool,
+        is_linear: bool,
     ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
@@ -36,10 +40,16 @@ class Encoder(nn.Module):
         self.residual = residual
         # Whether a layer's own kernel can do all that follows it.
         self.is_fusable = activation != "elu" and not norm and not residual
+        self.narrows = is_linear and self.is_fusable and all(layer.is_fused for layer in layers)
 
     @property
     def depth(self) -> int:
         return len(self.layers)
+
+    def table_type(self, precision: ops.Precision, device: torch.device) -> torch.dtype:
+        """Of the rows that its layers read. A CPU waits for them, so it gains from fewer bits."""
+        is_narrow = self.narrows and precision == "bf16" and device.type == "cpu"
+        return torch.bfloat16 if is_narrow else torch.float32
 
     def forward(
         self,
@@ -48,38 +58,49 @@ class Encoder(nn.Module):
         key: ops.Key | None = None,
         exchange: Exchange | None = None,
     ) -> Tensor:
-        # Histories keep rows from before dropout, so the layer that makes them cannot apply it.
-        fuses_dropout = self.is_fusable and exchange is None
-        for number, block in enumerate(blocks):
-            h = self.apply_layer(number, block, h, key, fuses_dropout, exchange)
-        return h
+        residual = None
+        for number, (block, following) in enumerate(pairwise(blocks)):
+            layer_key = key and key.fold(number + 1)
+            carry = following.own if self._is_linked(number + 1) else None
+            if exchange is None:
+                dtype = self.table_type(ops.current_precision(), h.device)
+                after = ops.Activation(False, self.dropout, layer_key, block.destination_ids, dtype)
+                h, residual = self._hidden(number, block, h, after, residual, carry)
+            else:  # a history keeps rows from before dropout
+                after = ops.Activation(key=layer_key)
+                h, residual = self._hidden(number, block, h, after, residual, carry)
+                dropout = ops.Activation(False, self.dropout, layer_key, following.ids)
+                h = exchange(number + 1, following, h, dropout)
+        return self.layers[-1](blocks[-1], h, ops.Activation(key=key and key.fold(self.depth)))
 
-    def apply_layer(
+    def apply_layer(self, number: int, block: Block, h: Tensor) -> Tensor:
+        """One layer alone, as inference takes them."""
+        if number == self.depth - 1:
+            return self.layers[number](block, h, ops.IDENTITY)
+        residual = h.index_select(0, block.own) if self._is_linked(number) else None
+        return self._hidden(number, block, h, ops.IDENTITY, residual, None)[0]
+
+    def _is_linked(self, number: int) -> bool:
+        is_hidden = 0 < number < self.depth - 1
+        return self.residual and is_hidden and self.widths[number] == self.widths[number + 1]
+
+    def _hidden(
         self,
         number: int,
         block: Block,
         h: Tensor,
-        key: ops.Key | None = None,
-        fuses_dropout: bool = False,
-        exchange: Exchange | None = None,
-    ) -> Tensor:
-        """One layer. With `fuses_dropout`, it applies the next layer's dropout and not its own."""
-        table = h
-        if number and not fuses_dropout:
-            dropout = ops.Activation(False, self.dropout, key and key.fold(number), block.ids)
-            table = exchange(number, block, h, dropout) if exchange else ops.activate(h, dropout)
-
-        layer = self.layers[number]
-        next_key = key and key.fold(number + 1)
-        relu = self.activation == "relu"
-        if number == self.depth - 1:
-            return layer(block, table, ops.Activation(key=next_key))
+        after: ops.Activation,
+        residual: Tensor | None,
+        carry: Tensor | None,
+    ) -> tuple[Tensor, Tensor | None]:
+        """A hidden layer's rows, through `after`; and those that the next one's link adds."""
+        layer = cast(Layer, self.layers[number])
+        after = replace(after, relu=self.activation == "relu")
         if self.is_fusable:
-            rate = self.dropout if fuses_dropout else 0
-            return layer(block, table, ops.Activation(relu, rate, next_key, block.destination_ids))
-
-        out = self.norms[number](layer(block, table, ops.Activation(key=next_key)), block)
-        out = F.elu(out) if self.activation == "elu" else ops.activate(out, ops.Activation(relu))
-        if self.residual and number and h.shape[1] == out.shape[1]:
-            return out + h.index_select(0, block.own)
-        return out
+            return layer(block, h, after), None
+        rows = layer(block, h, ops.Activation(key=after.key))
+        norm = self.norms[number](rows, block)
+        if self.activation == "elu":
+            rows, _ = ops.epilogue(rows, norm, ops.IDENTITY, in_place=layer.is_fused)
+            return ops.epilogue(F.elu(rows), None, after, residual, carry)
+        return ops.epilogue(rows, norm, after, residual, carry, layer.is_fused)

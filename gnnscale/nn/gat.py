@@ -17,6 +17,7 @@ class GAT(Layer):
     """
 
     can_replay = True
+    is_fused = True
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class GAT(Layer):
         _, inputs, joined = self.weight.shape
         key = activation.key and activation.key.fold(1)
         bias, fused = (None, ops.IDENTITY) if self.averages else (self.bias, activation)
-        if ops.multiplies_first(block, inputs, joined, self.heads * inputs, inputs * joined):
+        if ops.multiplies_first(block, h, joined, self.heads * inputs, inputs * joined):
             block, projected = ops.project(block, h, self.weight)
             sums = ops.attend(block, projected, self.vectors, self.dropout, key)
             out = ops.linear(sums, None, bias, fused)

@@ -1,9 +1,12 @@
 """A model's first stage: from the feature matrix to the first layer's table."""
 
+from typing import cast
+
 from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.core.batch import Batch, Block
+from gnnscale.core.sparse import Table
 from gnnscale.nn.typed import Projection
 
 
@@ -15,19 +18,20 @@ class Inputs(nn.Module):
         self.dropout = dropout
         self.projection = projection
 
-    def forward(self, batch: Batch, features: Tensor, key: ops.Key | None) -> tuple[Block, Tensor]:
+    def forward(self, batch: Batch, features: Table, key: ops.Key | None) -> tuple[Block, Tensor]:
         """The first block and its table: the features themselves, unless rows must be made."""
         block = batch.blocks[0]
         if block.ids is None and key and self.dropout:
             block, _ = ops.trim_table(block, features)
         dropout = ops.Activation(dropout=self.dropout, key=key and key.fold(0), ids=block.ids)
         if batch.inputs is None:
-            return self.project(block, ops.activate(features, dropout, rows=block.ids), key)
+            return self.project(block, ops.drop_features(features, dropout, block.ids), key)
         return self.project(block, ops.activate(batch.inputs, dropout), key)
 
     def project(
-        self, block: Block, table: Tensor, key: ops.Key | None = None
+        self, block: Block, table: Table, key: ops.Key | None = None
     ) -> tuple[Block, Tensor]:
+        rows = cast(Tensor, table)  # sparse only for a layer that `is_fused`, and so never looks
         if self.projection is None:
-            return block, table
-        return self.projection(block, table, key and key.fold(-1))
+            return block, rows
+        return self.projection(block, rows, key and key.fold(-1))

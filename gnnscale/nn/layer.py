@@ -26,8 +26,15 @@ class Layer(nn.Module):
     # Whether it takes padded blocks, and reads no size back from a GPU. This is not inherited.
     can_replay: ClassVar[bool] = False
 
+    # Whether its table and its output pass through `ops` alone. Its table may then be sparse or
+    # have 16 bits, and its output be changed in place. A new `forward` must promise this anew.
+    is_fused = False
     copies_edges = False  # whether it makes a row for each edge; evaluation then takes fewer
     edge_floats = 4  # that it holds for each edge otherwise
+
+    def __init_subclass__(cls) -> None:
+        if "forward" in vars(cls):
+            cls.is_fused = vars(cls).get("is_fused", False)
 
     @classmethod
     def check(cls, options: Options) -> None:
@@ -65,6 +72,7 @@ class Dense(Layer):
 
     uses_edges = False
     can_replay = True
+    is_fused = True
 
     def __init__(self, inputs: int, outputs: int, last: bool, parts: int = 1) -> None:
         super().__init__()
@@ -82,6 +90,7 @@ class GCN(Layer):
     """
 
     can_replay = True
+    is_fused = True
 
     def __init__(self, inputs: int, outputs: int, last: bool) -> None:
         super().__init__()

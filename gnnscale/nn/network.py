@@ -12,6 +12,7 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.options import Options
 from gnnscale.core.schema import Types
+from gnnscale.core.sparse import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
 from gnnscale.nn.encoder import Encoder, Exchange
@@ -71,6 +72,7 @@ class Network(nn.Module):
             None if layer.has_own_activation else activation,
             norm,
             residual,
+            layer.is_linear({**options, "per_relation": per_relation}) and projection is None,
         )
         self.head = head(hidden if self.ends_in_embeddings else None, outputs)
 
@@ -95,6 +97,10 @@ class Network(nn.Module):
     def copies_edges(self) -> bool:
         """Whether a step may make a row for each edge, or read sizes back from a GPU."""
         return bool(self.encoder.layers[0].copies_edges or self.inputs.projection)
+
+    @property
+    def reads_sparse_features(self) -> bool:
+        return bool(self.encoder.layers[0].is_fused) and self.inputs.projection is None
 
     @property
     def edge_floats(self) -> int:
@@ -126,7 +132,7 @@ class Network(nn.Module):
     def forward(
         self,
         batch: Batch,
-        features: Tensor,
+        features: Table,
         key: ops.Key | None = None,
         exchange: Exchange | None = None,
     ) -> Tensor:

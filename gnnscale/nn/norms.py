@@ -1,9 +1,8 @@
-"""Normalisations of a layer's rows. Each is called with the rows and their block."""
+"""Normalisations of a layer's rows. Each says what `ops.epilogue` is to do with them."""
 
 from typing import Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnnscale import ops
@@ -16,8 +15,8 @@ class NoNorm(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
 
-    def forward(self, h: Tensor, block: Block) -> Tensor:
-        return h
+    def forward(self, h: Tensor, block: Block) -> None:
+        return None
 
 
 class LayerNorm(nn.Module):
@@ -26,41 +25,29 @@ class LayerNorm(nn.Module):
         self.weight = nn.Parameter(torch.ones(width))
         self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, h: Tensor, block: Block) -> Tensor:
-        return F.layer_norm(h, h.shape[1:], self.weight, self.bias)
+    def forward(self, h: Tensor, block: Block) -> ops.Norm:
+        return ops.Norm(self.weight, self.bias)
 
 
 class BatchNorm(LayerNorm):
     """Over the rows that the layer computes, leaving out any padding."""
 
     MOMENTUM = 0.1
-    EPSILON = 1e-5
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.mean = nn.Buffer(torch.zeros(width))
         self.variance = nn.Buffer(torch.ones(width))
 
-    def forward(self, h: Tensor, block: Block) -> Tensor:
-        if not block.padded:
-            learns = self.training and len(h) > 1  # one row has no spread
-            return F.batch_norm(
-                h,
-                self.mean,
-                self.variance,
-                self.weight,
-                self.bias,
-                learns,
-                self.MOMENTUM,
-                self.EPSILON,
-            )
-        real = ops.real_rows(block)
-        count = real.sum()
-        mean = h.where(real.unsqueeze(1), 0).sum(0) / count
-        variance = (h - mean).where(real.unsqueeze(1), 0).square().sum(0) / count
+    def forward(self, h: Tensor, block: Block) -> ops.Norm:
+        if not self.training or len(h) < 2:  # one row has no spread
+            return ops.Norm(self.weight, self.bias, (self.mean, self.variance))
+        real = ops.real_rows(block) if block.padded else None
+        mean, variance = ops.column_moments(h, real)
+        count = len(h) if real is None else real.sum().clamp(min=2)
         self.mean.lerp_(mean.detach(), self.MOMENTUM)
-        self.variance.lerp_(variance.detach() * count / (count - 1).clamp(min=1), self.MOMENTUM)
-        return (h - mean) * ((variance + self.EPSILON).rsqrt() * self.weight) + self.bias
+        self.variance.lerp_(variance.detach() * (count / (count - 1)), self.MOMENTUM)
+        return ops.Norm(self.weight, self.bias, (mean, variance), are_own=real is None)
 
 
 NORMS = {None: NoNorm, "batch": BatchNorm, "layer": LayerNorm}

@@ -22,6 +22,7 @@ class SAGE(Layer):
     """
 
     can_replay = True
+    is_fused = True
 
     def __init__(
         self,
@@ -41,6 +42,7 @@ class SAGE(Layer):
         )
         if types:
             self.aggregator = ByRelation(inputs, len(types.relations), self.reduce)
+        self.is_fused &= self.aggregator is None
         if self.aggregator is None:
             bound = inputs**-0.5  # as torch and PyG start a linear map; Glorot's scores lower
             self.weight = nn.Parameter(torch.empty(2, inputs, outputs).uniform_(-bound, bound))

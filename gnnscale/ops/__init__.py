@@ -28,14 +28,15 @@ from gnnscale.ops.edges import (
     walk,
     whole,
 )
+from gnnscale.ops.epilogue import Norm, column_moments, epilogue
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
-from gnnscale.ops.linear import activate, aggregate, linear
+from gnnscale.ops.linear import activate, aggregate, drop_features, linear
 from gnnscale.ops.mixing import Reduce
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
 from gnnscale.ops.ordering import Chunks, convolve, multiplies_first, project, trim_table
-from gnnscale.ops.precision import Precision, products_in
-from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, stage
+from gnnscale.ops.precision import Precision, current_precision, products_in
+from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, stage, take_rows
 
 __all__ = [
     "IDENTITY",
@@ -43,6 +44,7 @@ __all__ = [
     "Chunks",
     "Edges",
     "Key",
+    "Norm",
     "Precision",
     "Reduce",
     "activate",
@@ -52,10 +54,14 @@ __all__ = [
     "attend",
     "attend_to_queries",
     "block_of",
+    "column_moments",
     "compact",
     "convolve",
+    "current_precision",
     "distinct",
+    "drop_features",
     "edges_between",
+    "epilogue",
     "fetch_rows",
     "graph_of",
     "in_edges",
@@ -79,6 +85,7 @@ __all__ = [
     "select",
     "split",
     "stage",
+    "take_rows",
     "tally",
     "thin_edges",
     "trim_table",

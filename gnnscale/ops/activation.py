@@ -20,6 +20,7 @@ class Activation:
     dropout: float = 0.0
     key: Key | None = None
     ids: Tensor | None = None
+    dtype: torch.dtype = torch.float32  # of the result
 
     @property
     def keep(self) -> int:
@@ -35,7 +36,7 @@ class Activation:
 
     def finish(self, bias: Tensor | None, like: Tensor) -> Finish:
         return Finish(
-            like.new_empty(0) if bias is None else bias,
+            like.new_empty(0, dtype=torch.float32) if bias is None else bias,
             self.relu,
             self.keep,
             key_word(self.key, self.keep, like),

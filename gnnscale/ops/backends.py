@@ -1,12 +1,23 @@
 """What a device's kernels must do, and which kernels serve a tensor."""
 
 import functools
-from typing import Protocol
+from typing import Protocol, cast
 
+import torch
 from torch import Tensor
 
 from gnnscale.core.graph import Graph
-from gnnscale.ops.forms import Attention, Edges, Finish, Mixing, Transformed, Transposed
+from gnnscale.core.sparse import SparseRows
+from gnnscale.ops.forms import (
+    Attention,
+    Edges,
+    Epilogue,
+    EpilogueTrace,
+    Finish,
+    Mixing,
+    Transformed,
+    Transposed,
+)
 from gnnscale.ops.keys import Key
 from gnnscale.ops.precision import Precision
 
@@ -61,10 +72,12 @@ class Backend(Protocol):
         operand_mask: Tensor | None = None,
         groups: int = 1,
         keep_mask: bool = False,
+        dtype: torch.dtype = torch.float32,
     ) -> Transformed:
         """Apply `mixing` to the masked table, and multiply those rows as `Transformed` says.
 
         Products are taken for each of `groups` groups of columns; `weight` is (groups, in, out).
+        On a CPU the table, the operand and the result, whose `dtype` that is, may be bfloat16.
         """
 
     def column_sums(self, matrix: Tensor, mask: Tensor | None, /) -> Tensor:
@@ -82,12 +95,49 @@ class Backend(Protocol):
         """The maxima, zero where there are no edges, and the table row that gave each."""
 
 
+class CpuBackend(Backend, Protocol):
+    """What a CPU fuses, and a GPU, whose memory is fast, leaves to torch or does densely."""
+
+    def epilogue(
+        self, work: Epilogue, finish: Finish, rows: Tensor, carried: Tensor, is_traced: bool, /
+    ) -> EpilogueTrace:
+        """Change `rows` in place, and fill `carried`."""
+
+    def epilogue_backward(
+        self,
+        work: Epilogue,
+        trace: EpilogueTrace,
+        grad: Tensor,
+        to_carried: Tensor,
+        to_residual: Tensor,
+        scale: float,
+        /,
+    ) -> Tensor:
+        """Change `grad` in place and fill `to_residual`. Return the norm's two gradients."""
+
+    def column_moments(self, rows: Tensor, /) -> tuple[Tensor, Tensor]: ...
+
+    def drop_entries(self, table: SparseRows, finish: Finish, /) -> Tensor:
+        """The table's values after the finish's dropout."""
+
+    def multiply_entries(self, table: SparseRows, rows: Tensor, weight: Tensor, /) -> Tensor:
+        """`table[rows] @ weight`."""
+
+    def correlate_entries(self, table: SparseRows, rows: Tensor, operand: Tensor, /) -> Tensor:
+        """`table[rows].T @ operand`."""
+
+
 def backend(tensor: Tensor) -> Backend:
     return cpu_backend() if tensor.is_cpu else cuda_backend()
 
 
+def fusing_backend(tensor: Tensor) -> CpuBackend | None:
+    kernels = backend(tensor)
+    return cast(CpuBackend, kernels) if hasattr(kernels, "epilogue") else None
+
+
 @functools.cache
-def cpu_backend() -> Backend:
+def cpu_backend() -> CpuBackend:
     from gnnscale.ops import cpu
 
     return cpu

@@ -181,6 +181,7 @@ def compact(block: Block) -> tuple[Block, Tensor]:
         ids=rows if block.ids is None else block.ids.index_select(0, rows),
         symmetric=False,
         chunk_of=None,
+        fixed_table=None,
     )
     return compacted, rows
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from gnnscale.core.schema import Types
-from gnnscale.ops.arrays import Floats, Ids, Matrix, Offsets
+from gnnscale.ops.arrays import Bits, Floats, Ids, Matrix, Offsets, Shorts
 
 CHANCE_BITS = 16  # dropout rates are multiples of 2 ** -16
+NORM_EPSILON = 1e-5  # added to a variance
 SLOPE = 0.2  # of the LeakyReLU on attention scores
 
 
@@ -69,6 +70,26 @@ class Finish(NamedTuple):
     keep: int  # the chance to survive dropout, out of 2 ** CHANCE_BITS
     key: Offsets  # one number
     ids: Ids  # what identifies a row to dropout, if not its number
+
+
+class Epilogue(NamedTuple):
+    """With a `Finish`, whose bias is the norm's: `dropout(residual + relu(norm(rows)))`."""
+
+    weight: Floats  # of the norm, if there is one
+    mean: Floats  # of each column; without it each row is standardised by its own
+    precision: Floats  # with that, 1 over each column's deviation
+    is_own_mean: bool  # whether those two are of these very rows, and so pass on a gradient
+    residual: Matrix
+    slots: Ids  # where each row is carried to before dropout, or -1
+
+
+class EpilogueTrace(NamedTuple):
+    """What its backward pass needs."""
+
+    active: Bits
+    survived: Bits
+    standard: Shorts  # the standardised rows, each in 32,767ths of its largest element
+    factors: Matrix  # for each row, what standardised it, and the size of one of those steps
 
 
 class Transformed(NamedTuple):

@@ -4,17 +4,21 @@ A weight is (parts, in, out). Only a bit for each output is kept for the backwar
 layer's output is freed as soon as the next layer is done with it.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnnscale.core.batch import Block
+from gnnscale.core.sparse import SparseRows, Table
 from gnnscale.ops.activation import IDENTITY, Activation
-from gnnscale.ops.backends import backend
+from gnnscale.ops.backends import backend, cpu_backend
+from gnnscale.ops.edges import arange
 from gnnscale.ops.forms import Mixing
 from gnnscale.ops.mixing import Reduce, aggregation, backwards
 from gnnscale.ops.precision import current_precision
+from gnnscale.ops.staging import take_rows
 
 
 class _Transform(torch.autograd.Function):
@@ -33,6 +37,7 @@ class _Transform(torch.autograd.Function):
         ctx.mixing = mixing
         ctx.block = block
         ctx.scale = activation.scale
+        ctx.dtype = table.dtype
         ctx.precision = current_precision()
         ctx.groups = 1 if weight is None or mixing.write_halves else len(weight)
         out, mask, _, rows, _ = backend(table).transform(
@@ -43,6 +48,7 @@ class _Transform(torch.autograd.Function):
             weight=None if weight is None else weight.reshape(ctx.groups, -1, weight.shape[2]),
             groups=ctx.groups,
             keep_mask=activation.masks and any(ctx.needs_input_grad),
+            dtype=activation.dtype,
         )
         if rows is not None and not ctx.needs_input_grad[0]:  # all that the weight's gradient needs
             table = rows
@@ -63,7 +69,9 @@ class _Transform(torch.autograd.Function):
         if wants_table and weight is None:
             back = _scaled(backwards(mixing, ctx.block), scale)
             back = back._replace(read_halves=mixing.write_halves, write_halves=mixing.read_halves)
-            to_table = kernels.transform(back, grad, no_finish, ctx.precision, table_mask=mask).out
+            to_table = kernels.transform(
+                back, grad, no_finish, ctx.precision, table_mask=mask, dtype=ctx.dtype
+            ).out
         elif wants_table:
             # One gather, of the gradient along the reversed edges, serves both products.
             to_table, _, sums, *_ = kernels.transform(
@@ -75,6 +83,7 @@ class _Transform(torch.autograd.Function):
                 table_mask=mask,
                 operand=table,
                 groups=ctx.groups,
+                dtype=ctx.dtype,
             )
             to_weight = sums.reshape(weight.mT.shape).mT * scale
         elif weight is not None:
@@ -92,6 +101,18 @@ class _Transform(torch.autograd.Function):
         if wants_bias:
             to_bias = (kernels.column_sums(grad, mask) if grad_sums is None else grad_sums) * scale
         return to_table, to_weight, to_bias, None, None, None
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, table: SparseRows, rows: Tensor) -> Tensor:
+        ctx.operands = table, rows
+        return cpu_backend().multiply_entries(table, rows, weight)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        table, rows = ctx.operands
+        return cpu_backend().correlate_entries(table, rows, grad.contiguous()), None, None
 
 
 def _scaled(mixing: Mixing, factor: float) -> Mixing:
@@ -116,7 +137,7 @@ def transform(
 
 
 def linear(
-    table: Tensor,
+    table: Table,
     weight: Tensor | None,
     bias: Tensor | None = None,
     activation: Activation = IDENTITY,
@@ -126,6 +147,15 @@ def linear(
 
     With several parts, each maps its share of columns.
     """
+    if isinstance(table, SparseRows):
+        assert weight is not None
+        rows = arange(len(table), weight) if rows is None else rows
+        product = _SparseProduct.apply(weight.squeeze(0).contiguous(), table, rows)
+        return (
+            activate(product, activation)
+            if bias is None
+            else linear(product, None, bias, activation)
+        )
     if rows is not None and table.requires_grad:
         table = table.index_select(0, rows)
         rows = None
@@ -135,9 +165,19 @@ def linear(
 
 def activate(table: Tensor, activation: Activation, rows: Tensor | None = None) -> Tensor:
     """activation(table[rows])."""
-    if rows is None and not activation.masks:
+    if rows is None and not activation.masks and table.dtype == activation.dtype:
         return table
     return linear(table, None, None, activation, rows)
+
+
+def drop_features(table: Table, dropout: Activation, rows: Tensor | None) -> Table:
+    """dropout(table[rows]), in the table's own form."""
+    if not isinstance(table, SparseRows):
+        return activate(table, replace(dropout, dtype=table.dtype), rows)
+    table = table if rows is None else take_rows(table, rows)
+    if not dropout.masks:
+        return table
+    return table.with_values(cpu_backend().drop_entries(table, dropout.finish(None, table.values)))
 
 
 def aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool = False) -> Tensor:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import is_
 
+import torch
 from torch import Tensor
 
 from gnnscale.core.batch import Block, Chunking, once_per_block
+from gnnscale.core.sparse import SparseRows, Table
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
 from gnnscale.ops.linear import aggregate, linear, transform
@@ -18,7 +20,7 @@ GATHER_COST = 24  # gathering one float takes about as long as this many multipl
 _compacted = once_per_block(compact)
 
 
-def trim_table(block: Block, table: Tensor) -> tuple[Block, Tensor | None]:
+def trim_table(block: Block, table: Table) -> tuple[Block, Tensor | None]:
     """The block and the rows to read, leaving out the rows of a large table that it never reads."""
     # Padding repeats a node, and each repeat needs a row of its own to take its gradient.
     repeats_rows = block.padded and block.ids is None
@@ -35,13 +37,13 @@ class Chunks:
     edges: int
     room: int  # floats that the product may take
     step: int  # floats of it that are made at a time
-    allocate: Callable[[int, int], Tensor]
+    allocate: Callable[[int, int, torch.dtype], Tensor]
     _operands: tuple[object, ...] = ()
     _weight: Tensor | None = None
     _product: Tensor | None = None
 
     def product(
-        self, table: Tensor, weight: Tensor, bias: Tensor | None, relu: bool
+        self, table: Table, weight: Tensor, bias: Tensor | None, relu: bool
     ) -> Tensor | None:
         """The same for every chunk. A layer that asks for a second product shares none."""
         operands = (table, bias, relu)
@@ -49,7 +51,7 @@ class Chunks:
         if self._weight is None:
             self._operands = operands
             self._weight = weight
-            self._product = self.allocate(len(table), width)
+            self._product = self.allocate(len(table), width, table.dtype)
             rows = max(1, self.step // width)
             for part, out in zip(table.split(rows), self._product.split(rows), strict=True):
                 out.copy_(linear(part, weight, bias, Activation(relu)))
@@ -66,7 +68,7 @@ def _sharing(block: Block, product_width: int) -> Chunking | None:
 
 
 def project(
-    block: Block, table: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False
+    block: Block, table: Table, weight: Tensor, bias: Tensor | None = None, relu: bool = False
 ) -> tuple[Block, Tensor]:
     """The block, and as its table the rows that it reads times `weight`, plus `bias`."""
     chunks = _sharing(block, weight.shape[2])
@@ -74,14 +76,17 @@ def project(
     if product is not None:
         return block, product
     block, rows = trim_table(block, table)
-    return block, linear(table, weight, bias, Activation(relu), rows)
+    return block, linear(table, weight, bias, Activation(relu, dtype=table.dtype), rows)
 
 
-def multiplies_first(block: Block, width: int, out: int, gathered: int, products: int) -> bool:
+def multiplies_first(block: Block, table: Table, out: int, gathered: int, products: int) -> bool:
     """Whether it is cheaper to multiply the table's rows than the destinations' aggregates.
 
     Aggregating first would sum `gathered` floats an edge; either way a row takes `products`.
     """
+    if isinstance(table, SparseRows):
+        return True
+    width = table.shape[1]
     chunks = _sharing(block, products // max(width, 1))
     destinations, edges = (
         (chunks.destinations, chunks.edges) if chunks else (block.destinations, len(block.sources))
@@ -93,7 +98,7 @@ def multiplies_first(block: Block, width: int, out: int, gathered: int, products
 
 def convolve(
     block: Block,
-    table: Tensor,
+    table: Table,
     weight: Tensor,
     bias: Tensor | None,
     reduce: Reduce,
@@ -105,13 +110,45 @@ def convolve(
     """
     parts, width, out = weight.shape
     with_own = parts == 2
-    if multiplies_first(block, width, out, width, weight.numel()):
+    if isinstance(table, SparseRows):
+        return _convolve_sparse(block, table, weight, bias, reduce, activation)
+    is_fixed = block.fixed_table is not None and block.fixed_table() is table
+    if is_fixed and len(block.sources) * min(width, out) > parts * block.destinations * width:
+        aggregates = _fixed_aggregate(block, table, reduce, with_own)
+        return linear(aggregates, weight.reshape(1, -1, out), bias, activation)
+    if multiplies_first(block, table, out, width, weight.numel()):
         block, table = project(block, table, weight.transpose(0, 1).reshape(1, width, -1))
         mixing = aggregation(block, reduce, with_own)
         mixing = mixing._replace(read_halves=with_own, write_halves=False)
         return transform(table, None, bias, mixing, block, activation)
     if table.requires_grad and block.table_rows > 1.5 * block.destinations:
         # The fused backward pass would multiply, and keep, every row of the table.
-        aggregates = aggregate(block, table, reduce, with_own)
+        aggregates = _aggregate(block, table, reduce, with_own)
         return linear(aggregates, weight.reshape(1, -1, out), bias, activation)
     return transform(table, weight, bias, aggregation(block, reduce, with_own), block, activation)
+
+
+def _aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool) -> Tensor:
+    """With as many bits as the table."""
+    mixing = aggregation(block, reduce, with_own)
+    return transform(table, None, None, mixing, block, Activation(dtype=table.dtype))
+
+
+_fixed_aggregate = once_per_block(_aggregate)
+
+
+def _convolve_sparse(
+    block: Block,
+    table: SparseRows,
+    weight: Tensor,
+    bias: Tensor | None,
+    reduce: Reduce,
+    activation: Activation,
+) -> Tensor:
+    """Only the destinations' rows meet the own rows' weight."""
+    *own_weight, neighbour_weight = weight.split(1)
+    read, messages = project(block, table, neighbour_weight)
+    if not own_weight:
+        return transform(messages, None, bias, aggregation(read, reduce, False), read, activation)
+    own = linear(table, own_weight[0], rows=block.own)
+    return linear(aggregate(read, messages, reduce) + own, None, bias, activation)

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from gnnscale.core.batch import Block
-from gnnscale.ops.edges import compact
+from gnnscale.core.sparse import SparseRows, Table
+from gnnscale.ops.edges import compact, in_edges
 
 Holder = TypeVar("Holder")
+Rows = TypeVar("Rows", Tensor, SparseRows, Table)
 
 
 def moved(holder: Holder, device: torch.device, pinned: bool = False) -> Holder:
@@ -30,20 +32,29 @@ def moved(holder: Holder, device: torch.device, pinned: bool = False) -> Holder:
     return holder
 
 
-def fetch_rows(table: Tensor, rows: Tensor, device: torch.device) -> Tensor:
-    """`table[rows]` on the device, in fp32. From the host they go through pinned memory."""
+def take_rows(table: Rows, rows: Tensor) -> Rows:
+    if isinstance(table, SparseRows):
+        edges = in_edges(table.entries, rows)
+        return SparseRows.of(edges.indptr, edges.sources, edges.weight, table.width)
+    return table.index_select(0, rows)
+
+
+def fetch_rows(table: Rows, rows: Tensor, device: torch.device) -> Rows:
+    """`table[rows]`, at hand on the device. From the host they go through pinned memory."""
+    if isinstance(table, SparseRows) or is_at_hand(table, device):
+        return take_rows(table, rows.to(table.device))
     pinned = table.is_cpu and device.type == "cuda"
     buffer = table.new_empty(len(rows), table.shape[1], pin_memory=pinned)
     torch.index_select(table, 0, rows.to(table.device), out=buffer)
     return buffer.to(device, non_blocking=pinned).float()
 
 
-def is_at_hand(table: Tensor, device: torch.device) -> bool:
+def is_at_hand(table: Table, device: torch.device) -> bool:
     """Whether kernels on the device can read the table where it is."""
-    return table.device.type == device.type and table.dtype == torch.float32
+    return table.device.type == device.type and table.dtype != torch.float16
 
 
-def stage(block: Block, table: Tensor, device: torch.device) -> tuple[Block, Tensor]:
+def stage(block: Block, table: Rows, device: torch.device) -> tuple[Block, Rows]:
     """The block and its table on the device. Of a table that is not at hand, only the rows read."""
     if not is_at_hand(table, device):
         block, rows = compact(block)

@@ -11,7 +11,7 @@ from gnnscale.readers.labels import labels_of_array, usable
 from gnnscale.readers.matrix import Matrix
 from gnnscale.readers.names import position, some
 from gnnscale.readers.options import ReadOptions
-from gnnscale.readers.reading import dense_chunks, sparse_edges, whole_numbers
+from gnnscale.readers.reading import sparse_edges, sparse_features, whole_numbers
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.typed import NodePart
 from gnnscale.store.labels import Labels, Split
@@ -205,7 +205,7 @@ def read_features(
     arrays: Arrays, kind: str, nodes: int, labels: Labels | None, split: Split | None
 ) -> NodePart:
     if sparse := arrays.sparse("attr", *FEATURES):
-        part = NodePart(*dense_chunks(arrays.origin, sparse))
+        part = NodePart(*sparse_features(arrays.origin, sparse))
         if not 0 < part.nodes * part.width <= MOST_CHECKED_CELLS:
             return part
         name, x = "x", np.vstack(list(part.features))

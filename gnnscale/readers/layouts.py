@@ -6,7 +6,14 @@ import numpy as np
 
 from gnnscale.readers.arrays import read_arrays
 from gnnscale.readers.options import ReadOptions
-from gnnscale.readers.reading import Npz, dense_chunks, read_json, read_npy, reading, sparse_edges
+from gnnscale.readers.reading import (
+    Npz,
+    read_json,
+    read_npy,
+    reading,
+    sparse_edges,
+    sparse_features,
+)
 from gnnscale.readers.typed import EdgePart, NodePart, typed_graph
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import EdgeChunk, RawGraph, row_chunks
@@ -54,7 +61,7 @@ def read_imdb(folder: Path) -> RawGraph:
     origin = str(folder)
     (adjacency, labels, split, *features) = (folder / name for name in IMDB_FILES)
     named = zip(("movie", "director", "actor"), features, strict=True)
-    parts = {name: NodePart(*dense_chunks(str(path), Npz(path))) for name, path in named}
+    parts = {name: NodePart(*sparse_features(str(path), Npz(path))) for name, path in named}
     chunks = list(sparse_edges(str(adjacency), Npz(adjacency)))
     people, movies = (np.concatenate([chunk[end] for chunk in chunks]) for end in (0, 1))
     links = []

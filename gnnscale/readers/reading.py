@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gnnscale.errors import UserError
-from gnnscale.store.source import MOST_FEATURES, EdgeChunk, edge_chunks, row_ranges
+from gnnscale.store.source import MOST_FEATURES, EdgeChunk, SparseChunks, edge_chunks, row_ranges
 
 Sparse = Mapping[str, np.ndarray]  # a matrix's parts, under SciPy's names
 
@@ -140,8 +140,8 @@ def sparse_edges(origin: str, matrix: Sparse, is_weighted: bool = False) -> Iter
     )
 
 
-def dense_chunks(origin: str, matrix: Sparse) -> tuple[int, int, Iterator[np.ndarray]]:
-    """A CSR matrix's rows and columns, and its chunks in full."""
+def sparse_features(origin: str, matrix: Sparse) -> tuple[int, int, SparseChunks]:
+    """A CSR matrix's rows and columns, and its chunks."""
     if "data" not in matrix or "shape" not in matrix:
         raise UserError(f"{origin}: sparse features need their data and shape too. Add them.")
     height, width = map(int, matrix["shape"])
@@ -153,11 +153,14 @@ def dense_chunks(origin: str, matrix: Sparse) -> tuple[int, int, Iterator[np.nda
             f"{MOST_FEATURES:,} columns."
         )
 
-    def chunks() -> Iterator[np.ndarray]:
-        for part, rows, entries in _csr_rows(origin, matrix, width):
-            chunk = np.zeros((part.stop - part.start, width), np.float32)
-            places = rows - part.start, indices[entries]
-            np.add.at(chunk, places, values[entries].astype(np.float32))
-            yield chunk
+    per_row = len(indices) // max(height, 1)
 
-    return height, width, chunks()
+    def compressed() -> Iterator[Any]:
+        import scipy.sparse
+
+        for part, rows, entries in _csr_rows(origin, matrix, per_row):
+            places = rows - part.start, indices[entries]
+            shape = part.stop - part.start, width
+            yield scipy.sparse.csr_array((values[entries].astype(np.float32), places), shape)
+
+    return height, width, SparseChunks(width, len(indices) / max(height * width, 1), compressed)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from logging.handlers import MemoryHandler
 from typing import Any
 
@@ -62,7 +63,9 @@ class Journal:
         if self.folder:
             self.folder.write_config(config)
 
-    def note_schema(self, schema: Schema, is_resumed: bool) -> None:
+    def note_schema(
+        self, schema: Schema, is_resumed: bool, dense_checksum: Callable[[], int]
+    ) -> None:
         """Save a new run's, and hold a resumed run to its own."""
         if not self.folder:
             return
@@ -75,7 +78,7 @@ class Journal:
                 f"{self.folder.schema} is missing, so the run's data cannot be checked. Restore "
                 "it, or start a new run."
             )
-        if saved.checksum != schema.checksum:
+        if saved.checksum != schema.checksum and saved.checksum != dense_checksum():
             raise UserError(
                 "The dataset has changed since this run began. Put its files back as they were, "
                 "or start a new run."

@@ -1,5 +1,6 @@
 """Full-batch training."""
 
+import weakref
 from dataclasses import replace
 
 from torch import Tensor
@@ -34,5 +35,5 @@ class Full(Sampler):
         return replace(self.latest, seeds=items)
 
     def _exact(self, seeds: Tensor) -> Batch:
-        blocks = exact_blocks(self.graph, seeds, self.depth, self.graph.weighted_degree)
-        return Batch(blocks, seeds)
+        first, *rest = exact_blocks(self.graph, seeds, self.depth, self.graph.weighted_degree)
+        return Batch([replace(first, fixed_table=weakref.ref(self.data.table)), *rest], seeds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,8 +13,10 @@ from gnnscale.core.batch import Batch, Scope
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.options import Count, Options, check
+from gnnscale.core.sparse import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.runtime.memory import Memory
+from gnnscale.transforms.features import dense_features
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +24,15 @@ class Unlabelled:
     """What a sampler is given of a dataset: no label is among it."""
 
     graph: Graph
-    features: Tensor
+    table: Table  # the features, in the form that the network reads
     train: Tensor  # the distinct nodes of the training examples, ascending
     examples: int  # how many of those there are
     folder: Path | None = None  # where what is derived from the graph is cached
     memory: Memory = field(default_factory=Memory)
+
+    @cached_property
+    def features(self) -> Tensor:
+        return dense_features(self.table, self.folder)
 
     @classmethod
     def of(cls, data: Dataset, memory: Memory) -> "Unlabelled":

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -19,6 +19,12 @@ def map_array(path: Path) -> Tensor:
     return torch.from_numpy(np.ndarray(layout.shape, layout.dtype, pages, layout.offset))
 
 
+def write_header(file: IO[bytes], dtype: Any, shape: tuple[int, ...]) -> None:
+    """NumPy pads it, so that a longer first axis still fits in its place."""
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
 @contextmanager
 def array_writer(
     path: Path, dtype: Any, width: int | None = None
@@ -27,20 +33,16 @@ def array_writer(
     row = () if width is None else (width,)
     rows = 0
 
-    def write_header() -> None:  # NumPy pads it, so that a longer first axis still fits
-        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (rows, *row)}
-        np.lib.format.write_array_header_1_0(file, header)
-
     def append(chunk: Any) -> None:
         nonlocal rows
         rows += len(chunk)
         file.write(np.ascontiguousarray(np.asarray(chunk), dtype).data)
 
     with path.open("wb") as file:
-        write_header()
+        write_header(file, dtype, (rows, *row))
         yield append
         file.seek(0)
-        write_header()
+        write_header(file, dtype, (rows, *row))
 
 
 def write_array(path: Path, chunks: Iterable[Any], dtype: Any, width: int | None = None) -> None:

@@ -1,29 +1,30 @@
 """The prepared graph: written once from a source, then memory-mapped by every run."""
 
+import io
 import json
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.schema import Schema
+from gnnscale.core.sparse import SparseRows
 from gnnscale.errors import UserError
 from gnnscale.runtime.folders import graphs_folder
-from gnnscale.store import manifest, pruning
+from gnnscale.store import features, manifest, pruning
 from gnnscale.store.adjacency import MOST_ROWS, check_edges, read_adjacency, write_adjacency
-from gnnscale.store.arrays import map_array, write_array
+from gnnscale.store.arrays import map_array, write_header
 from gnnscale.store.cache import cached_folder, digest
 from gnnscale.store.labels import Labels, Split
-from gnnscale.store.source import MOST_FEATURES, RawGraph, Source
+from gnnscale.store.source import RawGraph, Source
 
-FORMAT = 2
+FORMAT = 3
+_LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields)]
 
 
 def load(source: Source) -> Dataset:
@@ -80,9 +81,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
     if not 0 < raw.nodes <= MOST_ROWS:
         raise UserError(f"{raw.origin} has {raw.nodes:,} nodes; a graph needs 1 to {MOST_ROWS:,}.")
     labels, split = _write_labels(raw, folder, source.split_seed)
-    chunks = _checked_features(raw, np.float16 if source.half else np.float32)
-    first = next(chunks, np.empty((raw.nodes, 0), np.float32))
-    write_array(folder / "features.npy", chain([first], chunks), first.dtype, first.shape[1])
+    width = features.write_features(raw, folder, source.half)
     merged = write_adjacency(
         folder,
         check_edges(raw.origin, raw.edges, raw.nodes, raw.nodes),
@@ -98,10 +97,9 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
     if labels.kind == "regression":
         label_scale = _means_and_deviations(raw.origin, labels, split)
     structure = _checksum(folder, 0, "indptr.npy", "indices.npy", "weight.npy", "ids.arrow")
-    content = (f"{name}.npy" for name in ("features", "labels", *Split._fields))
     schema = Schema(
         nodes=raw.nodes,
-        features=first.shape[1],
+        features=width,
         classes=labels.classes,
         label_kind=labels.kind,
         label_scale=label_scale,
@@ -113,7 +111,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
         inputs=[str(path.absolute()) for path in source.files()],
         structure_checksum=structure,
-        checksum=_checksum(folder, structure, *content),
+        checksum=_checksum(folder, structure, features.DENSE, *features.SPARSE, *_LABEL_FILES),
     )
     (folder / "about.json").write_text(json.dumps(asdict(schema)))
 
@@ -148,36 +146,24 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
     return labels, split
 
 
-def _checked_features(raw: RawGraph, dtype: type) -> Iterator[np.ndarray]:
-    rows = 0
-    for given in raw.features:
-        if given.dtype.kind not in "biuf" or given.shape[1] > MOST_FEATURES:
-            raise UserError(
-                f"{raw.origin}: features must be numbers in at most {MOST_FEATURES:,} columns, "
-                f"not {given.shape[1]:,} of {given.dtype}."
-            )
-        with np.errstate(over="ignore"):
-            chunk: np.ndarray = given.astype(dtype, copy=False)
-        if not np.isfinite(chunk).all():
-            row, column = np.argwhere(~np.isfinite(chunk))[0]
-            raise UserError(
-                f"{raw.origin}: feature {column} of node {rows + row} is {given[row, column]}. "
-                f"Replace it with a finite number that fits {8 * chunk.itemsize} bits."
-            )
-        rows += len(chunk)
-        yield chunk
-    if rows not in (0, raw.nodes):
-        raise UserError(
-            f"{raw.origin} has features for {rows:,} nodes, not {raw.nodes:,}. Give a row for each."
-        )
-
-
 def _checksum(folder: Path, checksum: int, *names: str) -> int:
     for path in (folder / name for name in names if (folder / name).exists()):
         with path.open("rb") as file:
             while block := file.read(2**22):
                 checksum = zlib.crc32(block, checksum)
     return checksum
+
+
+def dense_checksum(stored: Dataset) -> int:
+    """What the checksum would be with dense features, which is what earlier runs saved."""
+    if not isinstance(stored.features, SparseRows) or stored.store is None:
+        return stored.schema.checksum
+    header = io.BytesIO()
+    write_header(header, np.float32, tuple(stored.features.shape))
+    checksum = zlib.crc32(header.getvalue(), stored.schema.structure_checksum)
+    for chunk in features.dense_chunks(stored.features):
+        checksum = zlib.crc32(chunk.numpy().data, checksum)
+    return _checksum(stored.store, checksum, *_LABEL_FILES)
 
 
 def _read_schema(folder: Path) -> Schema:
@@ -191,5 +177,5 @@ def open_store(folder: Path) -> Dataset:
     parts = (map_array(folder / f"{name}.npy") for name in Split._fields)
     train, val, test = (Examples(nodes, labels.index_select(0, nodes)) for nodes in parts)
     graph = read_adjacency(folder, schema.symmetric, schema.types)
-    features = map_array(folder / "features.npy")
-    return Dataset(graph, features, train, val, test, schema, folder, folder, lease)
+    table = features.read_features(folder, schema.features)
+    return Dataset(graph, table, train, val, test, schema, folder, folder, lease)

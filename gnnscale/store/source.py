@@ -1,6 +1,6 @@
 """What a dataset's reader gives to the store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -23,6 +23,19 @@ class EdgeChunk(NamedTuple):
     destinations: np.ndarray
     weights: np.ndarray | None = None
     relation: int | np.ndarray = 0
+
+
+@dataclass(frozen=True)
+class SparseChunks:
+    """Features that a file holds as a sparse matrix. Iterating gives dense chunks."""
+
+    width: int
+    density: float
+    compressed: Callable[[], Iterator[Any]]  # SciPy's CSR arrays
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for chunk in self.compressed():
+            yield from (chunk[rows].toarray() for rows in row_ranges(*chunk.shape))
 
 
 @dataclass

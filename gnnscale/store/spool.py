@@ -37,9 +37,9 @@ class Spool:
             return np.frombuffer(map_file(self.file, writes_back=True), self.dtype)
 
 
-def scratch_matrix(rows: int, width: int) -> np.ndarray:
-    """Floats in a file. Its space is taken now, so that a full disk is an error and no crash."""
-    size = 4 * rows * width
+def scratch_matrix(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:
+    """Numbers in a file. Its space is taken now, so that a full disk is an error and no crash."""
+    size = np.dtype(dtype).itemsize * rows * width
     with scratch_file() as file:  # the mapping outlives the file
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
@@ -47,4 +47,4 @@ def scratch_matrix(rows: int, width: int) -> np.ndarray:
             for start in range(0, size, 2**24):
                 file.write(bytes(min(2**24, size - start)))
             file.flush()
-        return np.ndarray((rows, width), np.float32, map_file(file, writes_back=True))
+        return np.ndarray((rows, width), dtype, map_file(file, writes_back=True))

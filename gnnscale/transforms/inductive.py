@@ -11,8 +11,8 @@ from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.store.adjacency import read_adjacency, write_adjacency
-from gnnscale.store.arrays import map_array, write_array
 from gnnscale.store.cache import derived
+from gnnscale.store.features import read_features, write_like
 from gnnscale.store.source import CHUNK, EdgeChunk
 
 
@@ -36,8 +36,8 @@ class TrainingPart:
 
         def build(folder: Path) -> None:
             width = data.features.shape[1]
-            rows = (data.features[nodes] for nodes in kept.split(CHUNK // width + 1))
-            write_array(folder / "features.npy", rows, data.features.numpy().dtype, width)
+            rows = (ops.take_rows(data.features, nodes) for nodes in kept.split(CHUNK // width + 1))
+            write_like(folder, rows, data.features)
             relations = len(types.relations) if types else 1
             write_adjacency(folder, _edges_among(graph, kept), len(kept), relations)
 
@@ -46,7 +46,7 @@ class TrainingPart:
         return replace(
             data,
             graph=read_adjacency(folder, graph.symmetric, types),
-            features=map_array(folder / "features.npy"),
+            features=read_features(folder, data.features.shape[1]),
             train=replace(data.train, nodes=renumbered),
             val=data.val[:0],
             test=data.test[:0],

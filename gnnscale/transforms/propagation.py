@@ -15,6 +15,7 @@ from gnnscale.runtime.console import track
 from gnnscale.runtime.memory import Memory
 from gnnscale.store.arrays import map_array, write_array
 from gnnscale.store.cache import derived
+from gnnscale.transforms.features import dense_features
 
 
 def spread(graph: Graph, table: Tensor, reduce: ops.Reduce, memory: Memory) -> Iterator[Tensor]:
@@ -36,16 +37,19 @@ class Power:
     hops: int
 
     def __call__(self, data: Dataset, memory: Memory) -> Dataset:
+        return replace(data, features=self.table(data, memory))
+
+    def table(self, data: Dataset, memory: Memory) -> Tensor:
         if not self.hops:
-            return data
+            return dense_features(data.features, data.folder)
 
         def build(folder: Path) -> None:
-            table = Power(self.hops - 1)(data, memory).features
+            table = Power(self.hops - 1).table(data, memory)
             rows = spread(data.graph, table, "gcn", memory)
             write_array(folder / "features.npy", rows, np.float32, table.shape[1])
 
         folder = derived(data.folder, self, f"Propagating features, hop {self.hops}", build)
-        return replace(data, features=map_array(folder / "features.npy"))
+        return map_array(folder / "features.npy")
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class JoinedPowers:
 
     def __call__(self, data: Dataset, memory: Memory) -> Dataset:
         def build(folder: Path) -> None:
-            powers = [Power(hops)(data, memory).features for hops in range(self.hops + 1)]
+            powers = [Power(hops).table(data, memory) for hops in range(self.hops + 1)]
             width = len(powers) * data.features.shape[1]
             rows = memory.chunk_floats // width + 1
             chunks = (

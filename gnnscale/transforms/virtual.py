@@ -14,9 +14,9 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.errors import UserError
 from gnnscale.store.adjacency import read_adjacency, write_adjacency
-from gnnscale.store.arrays import map_array, write_array
 from gnnscale.store.cache import derived
-from gnnscale.store.source import CHUNK, EdgeChunk, row_chunks
+from gnnscale.store.features import read_features, write_like
+from gnnscale.store.source import CHUNK, EdgeChunk
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class VirtualEdges:
 
     def __call__(self, data: Dataset) -> Dataset:
         graph = data.graph
+        width = data.features.shape[1]
         if graph.types:
             raise UserError(
                 "dataset.virtual_node and dataset.virtual_edges need a plain graph, not a typed "
@@ -41,12 +42,11 @@ class VirtualEdges:
         def build(folder: Path) -> None:
             write_adjacency(folder, self._edges(graph), graph.nodes + self.virtual_node)
             if self.virtual_node:
-                features = data.features.numpy()
-                rows = chain(row_chunks(features), [np.zeros_like(features[:1])])
-                write_array(folder / "features.npy", rows, features.dtype, features.shape[1])
+                rows = chain(data.features.split(CHUNK // width + 1), [torch.zeros(1, width)])
+                write_like(folder, rows, data.features)
 
         folder = derived(data.folder, self, "Adding virtual edges", build)
-        features = map_array(folder / "features.npy") if self.virtual_node else data.features
+        features = read_features(folder, width) if self.virtual_node else data.features
         graph = read_adjacency(folder, graph.symmetric)
         return replace(data, graph=graph, features=features, folder=folder)
 

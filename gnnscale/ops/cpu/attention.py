@@ -16,7 +16,7 @@ from torch import Tensor
 from gnnscale.ops.arrays import Ids, Matrix, Stack
 from gnnscale.ops.cpu.hashing import below, hash64
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
-from gnnscale.ops.cpu.rows import OWN_AHEAD, RUN, first_lanes, prefetch_row, prefetch_strip
+from gnnscale.ops.cpu.rows import OWN_AHEAD, RUN, prefetch_row, prefetch_strip
 from gnnscale.ops.cpu.sampling import TURN
 from gnnscale.ops.cpu.simd import STRIP, element, load, prefetch, store, total, zeros
 from gnnscale.ops.forms import CHANCE_BITS, SLOPE, Attention, Transposed
@@ -58,7 +58,7 @@ def _dots(
         sums = zeros()
         start = _start(work, row, h) + column
         for j in range(0, width, STRIP):
-            lanes = first_lanes(width - j)
+            lanes = width - j
             sums += load(work.table, start + j, lanes) * load(vectors, at + h * width + j, lanes)
         out[_unsigned(entry), _unsigned(h)] = total(sums)
 
@@ -141,7 +141,7 @@ def _attend_turn(work: Attention, first: int, shares: Matrix, out: Matrix) -> No
             _softmax(work, v, h, _ZERO if values else out[v, h], shares)
         for h in range(heads):
             for j in range(0, width, STRIP):
-                lanes = first_lanes(width - j)
+                lanes = width - j
                 sums = zeros()
                 for e in _entries(work, v):
                     row = load(work.table, _start(work, _source(work, v, e), h) + values + j, lanes)
@@ -204,7 +204,7 @@ def _score_grads_turn(
         for h in range(heads):
             own = grads.own_score[v, h] = _softmax_backward(work, v, h, shares, grads.score)
             for j in range(0, width, STRIP):
-                lanes = first_lanes(width - j)
+                lanes = width - j
                 at = h * width + j
                 to_vector = zeros()
                 row = zeros()
@@ -242,7 +242,7 @@ def _table_grad_turn(
             prefetch(shares, (element(back.order, t) + element(back.sources, t)) * heads)
             prefetch(grads.score, (element(back.order, t) + element(back.sources, t)) * heads)
         for j in range(0, width, STRIP):
-            lanes = first_lanes(width - j)
+            lanes = width - j
             sums = zeros()
             for h in range(heads):
                 to = _start(work, u, h) + j

@@ -8,7 +8,6 @@ With `pairs`, each float of an operand holds two bfloat16 numbers, which doubles
 
 from gnnscale.ops.arrays import Matrix, Stack
 from gnnscale.ops.cpu.jit import helper, inlined
-from gnnscale.ops.cpu.rows import first_lanes
 from gnnscale.ops.cpu.simd import (
     PANEL,
     STRIP,
@@ -50,7 +49,7 @@ def _block(
     s0 = s1 = s2 = s3 = s4 = s5 = zero_panel()
     if pairs:
         for k in range(inner):
-            panel = load_panel(right, right_at + k * right.shape[-1], -1)
+            panel = load_panel(right, right_at + k * right.shape[-1], PANEL)
             a = at + k * inner_step
             s0 = add_pairs(s0, element(left, a), panel)
             s1 = add_pairs(s1, element(left, a + r1), panel)
@@ -60,7 +59,7 @@ def _block(
             s5 = add_pairs(s5, element(left, a + r5), panel)
     else:
         for k in range(inner):
-            panel = load_panel(right, right_at + k * right.shape[-1], -1)
+            panel = load_panel(right, right_at + k * right.shape[-1], PANEL)
             a = at + k * inner_step
             s0 += element(left, a) * panel
             s1 += element(left, a + r1) * panel
@@ -80,7 +79,7 @@ def _block(
 @inlined
 def _put(out: Matrix, at: int, sums: float, wanted: bool, add: bool) -> None:
     if wanted:
-        store(out, at, sums + load_panel(out, at, -1) if add else sums, -1)
+        store(out, at, sums + load_panel(out, at, PANEL) if add else sums, PANEL)
 
 
 @helper
@@ -135,8 +134,8 @@ def pair_columns(rows: Matrix, count: int, groups: int, inner: int, out: Matrix)
             at = i * rows.shape[1] + group * inner
             to = i * out.shape[1] + group * half
             for column in range(0, half, STRIP):
-                lanes = first_lanes(half - column)
-                high = load(rows, at + half + column, first_lanes(inner - half - column))
+                lanes = half - column
+                high = load(rows, at + half + column, inner - half - column)
                 store(out, to + column, pair(load(rows, at + column, lanes), high), lanes)
 
 
@@ -150,7 +149,7 @@ def pair_rows(rows: Matrix, count: int, out: Matrix) -> None:
     stride = rows.shape[1]
     for i in range(half):
         for column in range(0, stride, STRIP):
-            lanes = first_lanes(stride - column)
+            lanes = stride - column
             at = i * stride + column
             high = load(rows, at + half * stride, lanes if i + half < count else 0)
             store(out, at, pair(load(rows, at, lanes), high), lanes)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
+import numpy as np
 import torch
 
 from gnnscale.ops.cpu.compiled import kernel_folder
@@ -37,6 +38,12 @@ def inlined(function: Function) -> Function:
     """Compile a helper that is small and hot enough to belong inside its caller's loop."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
+
+
+@inlined
+def signed(index: int) -> int:
+    """`prange` counts in unsigned numbers, which would turn sums with signed ones into floats."""
+    return int(np.intp(index))
 
 
 def kernel(function: Function) -> Function:

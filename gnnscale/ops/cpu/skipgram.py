@@ -68,17 +68,17 @@ def train_walks(
         for i in range(LENGTH):
             first = max(i - WINDOW, 0)
             last = min(i + WINDOW + 1, LENGTH)
-            vector = moved = load(inputs, walk[i] * WIDTH, -1)
+            vector = moved = load(inputs, walk[i] * WIDTH, STRIP)
             for j in range(first, last + NEGATIVES):
                 is_near = j < last
                 if j != i:
                     at = (walk[j] if is_near else noise[i * NEGATIVES + j - last]) * WIDTH
-                    other = load(outputs, at, -1)
+                    other = load(outputs, at, STRIP)
                     chance = 1 / (1 + math.exp(-total(vector * other)))
                     # The few negatives stand for one beside each near node.
                     pull = rate * (
                         1 - chance if is_near else -chance * (last - first - 1) / NEGATIVES
                     )
-                    store(outputs, at, other + pull * vector, -1)
+                    store(outputs, at, other + pull * vector, STRIP)
                     moved += pull * other
-            store(inputs, walk[i] * WIDTH, moved, -1)
+            store(inputs, walk[i] * WIDTH, moved, STRIP)

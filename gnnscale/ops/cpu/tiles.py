@@ -7,17 +7,17 @@ memory and sums are added in the same order on every run.
 from typing import NamedTuple
 
 import numba
-import numpy as np
 import torch
 import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
-from gnnscale.ops.arrays import Bits, Matrix, Stack
+from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack
 from gnnscale.ops.cpu import dense, sparse
-from gnnscale.ops.cpu.jit import helper, inlined, kernel
-from gnnscale.ops.cpu.rows import LINE, finish_rows, first_lanes, gather, live_lanes
-from gnnscale.ops.cpu.simd import PANEL, STRIP, load, store
+from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
+from gnnscale.ops.cpu.rows import LINE, OWN_AHEAD, finish_rows, gather, live_lanes, prefetch_part
+from gnnscale.ops.cpu.simd import PANEL, STRIP, keep, load, store
+from gnnscale.ops.cpu.tables import Table, read
 from gnnscale.ops.forms import Finish, Mixing, Transformed
 from gnnscale.ops.precision import Precision
 
@@ -30,13 +30,10 @@ _NO_BITS = torch.empty(0, 0, dtype=torch.int64)
 
 
 class _Pass(NamedTuple):
-    table: Matrix
     table_mask: Bits
     groups: int
     panels: Stack  # the weight, if the rows are multiplied
-    out: Matrix  # if the rows are wanted
     out_mask: Bits
-    operand: Matrix  # if the rows are correlated with another matrix
     operand_mask: Bits
     bf16: bool
 
@@ -50,26 +47,37 @@ class _Scratch(NamedTuple):
     words: Bits
     sums: Stack
     flipped: Stack  # more sums, transposed, from tiles where the operand is the sparse one
+    operand_sums: Matrix
+
+
+@helper
+def _read_operand(
+    operand: Table, mask: Bits, first: int, count: int, out: Matrix, sums: Floats
+) -> None:
+    width = operand.width
+    for v in range(first, first + count):
+        for column in range(0, width, STRIP):
+            prefetch_part(operand, (v + OWN_AHEAD) * width + column, STRIP + 1)
+            row = keep(
+                read(operand, v * width + column, width - column), live_lanes(mask, v, column)
+            )
+            store(out, (v - first) * out.shape[1] + column, row, STRIP)
+            store(sums, column, load(sums, column, STRIP) + row, STRIP)
 
 
 @inlined
 def _correlate(
-    work: _Pass, first: int, count: int, scratch: _Scratch, thread: int, density: float
+    work: _Pass, count: int, width: int, scratch: _Scratch, thread: int, density: float
 ) -> None:
     rows = scratch.rows[thread]
     spare = scratch.spare[thread]
-    width = work.operand.shape[1]
-    for i in range(count):
-        for column in range(0, width, STRIP):
-            lanes = first_lanes(width - column) & live_lanes(work.operand_mask, first + i, column)
-            row = load(work.operand, (first + i) * width + column, lanes)
-            store(spare, i * spare.shape[1] + column, row, -1)
     operand_density = sparse.density(spare, count, width) if scratch.flipped.size else 1
     if min(density, operand_density) < sparse.CORRELATE_BELOW:
+        words = scratch.words[thread]
         if density <= operand_density:
-            sparse.correlate(rows, spare, count, scratch.words[thread], scratch.sums[thread])
+            sparse.correlate(rows, spare, count, words, scratch.sums[thread])
         else:
-            sparse.correlate(spare, rows, count, scratch.words[thread], scratch.flipped[thread])
+            sparse.correlate(spare, rows, count, words, scratch.flipped[thread])
         return
     if work.bf16:
         dense.pair_rows(rows, count, scratch.paired[thread])
@@ -81,7 +89,9 @@ def _correlate(
 
 
 @inlined
-def _multiply(work: _Pass, count: int, scratch: _Scratch, thread: int, density: float) -> None:
+def _multiply(
+    work: _Pass, count: int, width: int, scratch: _Scratch, thread: int, density: float
+) -> None:
     rows = scratch.rows[thread]
     spare = scratch.spare[thread]
     if density < sparse.MULTIPLY_BELOW:
@@ -90,32 +100,55 @@ def _multiply(work: _Pass, count: int, scratch: _Scratch, thread: int, density: 
     if work.bf16:
         dense.pair_columns(rows, count, work.groups, scratch.sums.shape[1], scratch.paired[thread])
         rows = scratch.paired[thread]
-    width = work.out.shape[1] // work.groups
     dense.multiply(rows, count, work.panels, work.groups, width, spare, work.bf16)
 
 
 @helper
-def _thread(mixing: Mixing, finish: Finish, work: _Pass, scratch: _Scratch, thread: int) -> None:
+def _thread(
+    mixing: Mixing,
+    finish: Finish,
+    table: Table,
+    out: Table,
+    operand: Table,
+    work: _Pass,
+    scratch: _Scratch,
+    thread: int,
+) -> None:
     rows = scratch.rows[thread]
+    spare = scratch.spare[thread]
     inner = scratch.sums.shape[1]
-    may_skip = work.groups == 1 and not work.bf16 and work.panels.size + work.operand.size > 0
-    for first in range(thread * TILE, mixing.rows, len(scratch.rows) * TILE):
+    has_product = inner > 0 and work.panels.size + operand.width > 0
+    may_skip = has_product and work.groups == 1 and not work.bf16
+    stride = len(scratch.rows) * TILE
+    for first in range(thread * TILE, mixing.rows, stride):
         count = min(TILE, mixing.rows - first)
-        gather(mixing, work.table, work.table_mask, first, count, rows)
+        gather(mixing, table, work.table_mask, first, count, rows)
         density = sparse.density(rows, count, inner) if may_skip else 1.0
-        if work.operand.size:
-            _correlate(work, first, count, scratch, thread, density)
+        if operand.width:
+            _read_operand(
+                operand, work.operand_mask, first, count, spare, scratch.operand_sums[thread]
+            )
+        if operand.width and inner:
+            _correlate(work, count, operand.width, scratch, thread, density)
         if work.panels.size:
-            _multiply(work, count, scratch, thread, density)
-        if work.out.size:
-            made = scratch.spare[thread] if work.panels.size else rows
-            finish_rows(finish, made, first, count, work.out, work.out_mask)
+            _multiply(work, count, out.width // work.groups, scratch, thread, density)
+        if out.width:
+            made = spare if work.panels.size else rows
+            finish_rows(finish, made, first, count, out, work.out_mask)
 
 
 @kernel
-def _tiles(mixing: Mixing, finish: Finish, work: _Pass, scratch: _Scratch) -> None:
+def _tiles(
+    mixing: Mixing,
+    finish: Finish,
+    table: Table,
+    out: Table,
+    operand: Table,
+    work: _Pass,
+    scratch: _Scratch,
+) -> None:
     for thread in prange(len(scratch.rows)):
-        _thread(mixing, finish, work, scratch, int(np.intp(thread)))
+        _thread(mixing, finish, table, out, operand, work, scratch, signed(thread))
 
 
 def transform(
@@ -130,22 +163,20 @@ def transform(
     operand_mask: Tensor | None = None,
     groups: int = 1,
     keep_mask: bool = False,
+    dtype: torch.dtype = torch.float32,
 ) -> Transformed:
     bf16 = precision == "bf16"
     threads = max(1, min(numba.get_num_threads(), -(-mixing.rows // TILE)))
     inner = mixing.width(table.shape[1])
     width = inner if weight is None else groups * weight.shape[2]
     operand_width = 0 if operand is None else operand.shape[1]
-    out = _NO_MATRIX if finish is None else torch.empty(mixing.rows, width)
+    out = _NO_MATRIX if finish is None else torch.empty(mixing.rows, width, dtype=dtype)
     mask = torch.empty(mixing.rows, -(-width // STRIP), dtype=torch.int64) if keep_mask else None
     work = _Pass(
-        table,
         _NO_BITS if table_mask is None else table_mask,
         groups,
         _NO_STACK if weight is None else _panels(weight, bf16),
-        out,
         _NO_BITS if mask is None else mask,
-        _NO_MATRIX if operand is None else operand,
         _NO_BITS if operand_mask is None else operand_mask,
         bf16,
     )
@@ -163,15 +194,26 @@ def transform(
         ),
         torch.empty(threads, max(inner, operand_width) + STRIP, dtype=torch.int64),
         torch.zeros(threads * groups, inner // groups, _round_up(operand_width // groups, PANEL)),
-        torch.zeros(threads, operand_width, _round_up(inner, PANEL)) if may_flip else _NO_STACK,
+        torch.zeros(threads, operand_width, _round_up(inner, sparse.SPAN // 4))
+        if may_flip
+        else _NO_STACK,
+        torch.zeros(threads, _round_up(operand_width, STRIP)),
     )
-    _tiles(mixing, finish or _NO_FINISH, work, scratch)
+    _tiles(
+        mixing,
+        finish or _NO_FINISH,
+        Table.of(table),
+        Table.of(out),
+        Table.of(operand),
+        work,
+        scratch,
+    )
     if operand is None:
         return Transformed(out, mask, _NO_STACK)
     sums = scratch.sums.unflatten(0, (threads, groups)).sum(0)[..., : operand_width // groups]
     if may_flip:
         sums = sums + scratch.flipped.sum(0)[:, :inner].T
-    return Transformed(out, mask, sums)
+    return Transformed(out, mask, sums, None, scratch.operand_sums.sum(0)[:operand_width])
 
 
 _NO_FINISH = Finish(torch.empty(0), False, 1, _NO_BITS.flatten(), torch.empty(0, dtype=torch.int32))
@@ -197,19 +239,11 @@ def _odd_lines(width: int) -> int:
     return _round_up(width, LINE) | LINE
 
 
-@kernel
-def _column_sums(matrix: Matrix, mask: Bits, sums: Matrix) -> None:
-    threads, width = sums.shape
-    for thread in prange(threads):
-        for v in range(len(matrix) * thread // threads, len(matrix) * (thread + 1) // threads):
-            for column in range(0, matrix.shape[1], STRIP):
-                lanes = first_lanes(matrix.shape[1] - column) & live_lanes(mask, v, column)
-                row = load(matrix, v * matrix.shape[1] + column, lanes)
-                at = thread * width + column
-                store(sums, at, load(sums, at, -1) + row, -1)
-
-
 def column_sums(matrix: Tensor, mask: Tensor | None) -> Tensor:
-    sums = torch.zeros(numba.get_num_threads(), _round_up(matrix.shape[1], STRIP))
-    _column_sums(matrix, _NO_BITS if mask is None else mask, sums)
-    return sums.sum(0)[: matrix.shape[1]]
+    """A correlation with rows of no columns leaves only these."""
+    nothing = torch.empty(len(matrix), 0)
+    made = transform(
+        Mixing.identity(nothing), nothing, None, "fp32", operand=matrix, operand_mask=mask
+    )
+    assert made.operand_sums is not None
+    return made.operand_sums

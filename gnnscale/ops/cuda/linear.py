@@ -149,12 +149,14 @@ def transform(
     operand_mask: Tensor | None = None,
     groups: int = 1,
     keep_mask: bool = False,
+    dtype: torch.dtype = torch.float32,
 ) -> Transformed:
+    assert dtype == torch.float32, "only a CPU narrows its tables"
     is_multiplied = weight is not None or operand is not None
-    dtype = torch.bfloat16 if precision == "bf16" and is_multiplied else torch.float32
+    gathered = torch.bfloat16 if precision == "bf16" and is_multiplied else torch.float32
     rows = table
     if not mixing.is_identity or table_mask is not None or len(mixing.own_scale):
-        rows = gather(mixing, table, table_mask, dtype)
+        rows = gather(mixing, table, table_mask, gathered)
     out = sums = table.new_empty(0, 0)
     mask = operand_sums = None
     if operand is not None:

@@ -1,0 +1,232 @@
+"""What follows a layer, in one pass over its rows and in their place. See `forms.Epilogue`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from gnnscale.ops.arrays import Floats, Matrix, Stack
+from gnnscale.ops.cpu.hashing import survivors
+from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
+from gnnscale.ops.cpu.rows import ONE, live_lanes, prefetch_row, row_key
+from gnnscale.ops.cpu.simd import STRIP, element, keep, largest, load, positive, store, total, zeros
+from gnnscale.ops.forms import CHANCE_BITS, NORM_EPSILON, Epilogue, EpilogueTrace, Finish
+
+PART = 512  # rows whose sums are added in single precision
+AHEAD = 2  # rows
+_single: Any = np.float32
+
+
+@inlined
+def _first(count: int) -> int:
+    """The mask of the first `count` lanes."""
+    return -1 if count >= STRIP else (1 << count) - 1
+
+
+@inlined
+def _standardise(work: Epilogue, rows: Matrix, v: int) -> tuple[float, float]:
+    """Leave row v centred. Return the factor that standardises it, and its largest size."""
+    width = rows.shape[1]
+    mean = size = _single(0)
+    sums = zeros()
+    if not len(work.mean):
+        for column in range(0, width, STRIP):
+            sums += load(rows, v * width + column, width - column)
+        mean = total(sums) / _single(width)
+        sums = zeros()
+    for column in range(0, width, STRIP):
+        lanes = width - column
+        row = load(rows, v * width + column, lanes)
+        if len(work.mean):
+            row = (row - load(work.mean, column, lanes)) * load(work.precision, column, lanes)
+        else:
+            row = keep(-mean + row, _first(lanes))
+        store(rows, v * width + column, row, lanes)
+        sums += row * row
+        size = max(size, largest(row))
+    if len(work.mean):
+        return ONE, size
+    return ONE / np.sqrt(total(sums) / _single(width) + _single(NORM_EPSILON)), size
+
+
+@helper
+def _forward_row(
+    work: Epilogue, finish: Finish, rows: Matrix, v: int, carried: Matrix, trace: EpilogueTrace
+) -> None:
+    width = rows.shape[1]
+    certain = 1 << CHANCE_BITS
+    key = row_key(finish, v)
+    slot = element(work.slots, v) if len(work.slots) else -1
+    factor, size = _standardise(work, rows, v) if len(work.weight) else (ONE, ONE)
+    steps = _single(32767) / max(size, _single(1e-30))
+    if trace.standard.size:
+        trace.factors[v, 0] = factor
+        trace.factors[v, 1] = factor / steps
+    for column in range(0, width, STRIP):
+        lanes = width - column
+        at = v * width + column
+        row = load(rows, at, lanes)
+        if trace.standard.size:
+            store(trace.standard, at, steps * row, lanes)
+        if len(work.weight):
+            row = factor * row * load(work.weight, column, lanes) + load(finish.bias, column, lanes)
+        active = positive(row) if finish.relu else -1
+        row = keep(row, active)
+        if work.residual.size:
+            row += load(work.residual, at, lanes)
+        if slot >= 0:
+            store(carried, slot * width + column, row, lanes)
+        survived = survivors(key, column // STRIP, finish.keep) if finish.keep < certain else -1
+        store(rows, at, keep(certain / finish.keep * row, survived), lanes)
+        if trace.active.size:
+            trace.active[v, column // STRIP] = active
+            trace.survived[v, column // STRIP] = survived
+
+
+@kernel
+def _forward(
+    work: Epilogue, finish: Finish, rows: Matrix, carried: Matrix, trace: EpilogueTrace
+) -> None:
+    for v in prange(len(rows)):
+        prefetch_row(rows, signed(v) + AHEAD)
+        _forward_row(work, finish, rows, signed(v), carried, trace)
+
+
+def epilogue(
+    work: Epilogue, finish: Finish, rows: Tensor, carried: Tensor, is_traced: bool
+) -> EpilogueTrace:
+    count, width = rows.shape
+    traced = count * is_traced
+    normalised = traced if len(work.weight) else 0
+    active, survived = torch.empty(2, traced, -(-width // STRIP), dtype=torch.int64)
+    trace = EpilogueTrace(
+        active,
+        survived,
+        torch.empty(normalised, width, dtype=torch.int16),
+        torch.empty(normalised, 2),
+    )
+    _forward(work, finish, rows, carried, trace)
+    return trace
+
+
+class _Grads(NamedTuple):
+    rows: Matrix  # given for the output, and turned into that for the input
+    carried: Matrix
+    residual: Matrix
+    scale: float  # of what survived dropout
+
+
+@helper
+def _backward_row(
+    work: Epilogue, trace: EpilogueTrace, grads: _Grads, v: int, sums: Matrix
+) -> None:
+    """As far as the standardised rows, and for a layer norm all the way."""
+    width = grads.rows.shape[1]
+    slot = element(work.slots, v) if len(work.slots) else -1
+    unit = trace.factors[v, 1] if len(work.weight) else ONE
+    shifts = slopes = zeros()
+    for column in range(0, width, STRIP):
+        lanes = width - column
+        at = v * width + column
+        grad = keep(
+            grads.scale * load(grads.rows, at, lanes), live_lanes(trace.survived, v, column)
+        )
+        if slot >= 0:
+            grad += load(grads.carried, slot * width + column, lanes)
+        if grads.residual.size:
+            store(grads.residual, at, grad, lanes)
+        grad = keep(grad, live_lanes(trace.active, v, column))
+        if len(work.weight):
+            standard = unit * load(trace.standard, at, lanes)
+            to = sums.shape[1] + column
+            store(sums, column, load(sums, column, STRIP) + grad * standard, STRIP)
+            store(sums, to, load(sums, to, STRIP) + grad, STRIP)
+            grad = grad * load(work.weight, column, lanes)
+            shifts += grad
+            slopes += grad * standard
+        store(grads.rows, at, grad, lanes)
+    if len(work.weight) and not len(work.mean):
+        shift = total(shifts) / _single(width)
+        slope = unit * total(slopes) / _single(width)
+        for column in range(0, width, STRIP):
+            lanes = width - column
+            at = v * width + column
+            grad = -shift + load(grads.rows, at, lanes) - slope * load(trace.standard, at, lanes)
+            store(grads.rows, at, trace.factors[v, 0] * grad, lanes)
+
+
+@kernel
+def _backward(work: Epilogue, trace: EpilogueTrace, grads: _Grads, sums: Stack) -> None:
+    for part in prange(len(sums)):
+        for v in range(part * PART, min(part * PART + PART, len(grads.rows))):
+            prefetch_row(grads.rows, v + AHEAD)
+            _backward_row(work, trace, grads, v, sums[part])
+
+
+@kernel
+def _through_columns(
+    grad: Matrix, trace: EpilogueTrace, precision: Floats, shift: Floats, slope: Floats
+) -> None:
+    width = grad.shape[1]
+    for v in prange(len(grad)):
+        for column in range(0, width, STRIP):
+            lanes = width - column
+            at = signed(v) * width + column
+            standard = trace.factors[v, 1] * load(trace.standard, at, lanes)
+            row = load(grad, at, lanes) - load(shift, column, lanes)
+            row = row - standard * load(slope, column, lanes)
+            store(grad, at, row * load(precision, column, lanes), lanes)
+
+
+def epilogue_backward(
+    work: Epilogue,
+    trace: EpilogueTrace,
+    grad: Tensor,
+    to_carried: Tensor,
+    to_residual: Tensor,
+    scale: float,
+) -> Tensor:
+    parts = _parts(grad)
+    _backward(work, trace, _Grads(grad, to_carried, to_residual, _single(scale)), parts)
+    sums = parts.sum(0)[:, : len(work.weight)]
+    if len(work.mean):
+        slope, shift = sums * work.weight * (work.is_own_mean / max(len(grad), 1))
+        _through_columns(grad, trace, work.precision, shift, slope)
+    return sums
+
+
+@kernel
+def _moments(rows: Matrix, sums: Stack) -> None:
+    """Of each row less its part's first, so that a large mean does not swamp the spread."""
+    width = rows.shape[1]
+    for part in prange(len(sums)):
+        first = signed(part) * PART
+        out = sums[part]
+        for v in range(first, min(first + PART, len(rows))):
+            prefetch_row(rows, v + AHEAD)
+            for column in range(0, width, STRIP):
+                lanes = width - column
+                row = load(rows, v * width + column, lanes) - load(
+                    rows, first * width + column, lanes
+                )
+                to = out.shape[1] + column
+                store(out, column, load(out, column, STRIP) + row, STRIP)
+                store(out, to, load(out, to, STRIP) + row * row, STRIP)
+
+
+def column_moments(rows: Tensor) -> tuple[Tensor, Tensor]:
+    parts = _parts(rows)
+    _moments(rows, parts)
+    sums, squares = parts[..., : rows.shape[1]].double().unbind(1)
+    counts = (len(rows) - torch.arange(len(parts)) * PART).clamp(max=PART).unsqueeze(1)
+    means = rows[::PART] + sums / counts
+    mean = (means * counts).sum(0) / len(rows)
+    spread = squares - sums.square() / counts + counts * (means - mean).square()
+    return mean.float(), (spread.sum(0) / len(rows)).float()
+
+
+def _parts(rows: Tensor) -> Tensor:
+    """Two rows of sums for each part, in whole strips."""
+    return torch.zeros(-(-len(rows) // PART), 2, -(-rows.shape[1] // STRIP) * STRIP)

@@ -1,0 +1,62 @@
+"""A matrix of float32 or bfloat16 numbers, which one compiled kernel reads and writes alike."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnnscale.ops.arrays import Floats, Halves
+from gnnscale.ops.cpu.jit import inlined
+from gnnscale.ops.cpu.simd import HAS_BF16, address_of, load, store
+
+_NO_FLOATS = torch.empty(0)
+_NO_HALVES = torch.empty(0, dtype=torch.uint16)
+
+
+class Table(NamedTuple):
+    """At most one of the arrays has elements."""
+
+    floats: Floats
+    halves: Halves
+    width: int
+
+    @classmethod
+    def of(cls, matrix: Tensor | None) -> "Table":
+        if matrix is None:
+            return cls(_NO_FLOATS, _NO_HALVES, 0)
+        elements = matrix.detach().view(-1)
+        if matrix.dtype == torch.bfloat16:
+            return cls(_NO_FLOATS, elements.view(torch.uint16), matrix.shape[1])
+        return cls(elements, _NO_HALVES, matrix.shape[1])
+
+
+@inlined
+def _is_narrow(table: Table) -> bool:
+    return HAS_BF16 and len(table.halves) > 0
+
+
+@inlined
+def element_bytes(table: Table) -> int:
+    return 2 if _is_narrow(table) else 4
+
+
+@inlined
+def locate(table: Table, offset: int) -> int:
+    if _is_narrow(table):
+        return address_of(table.halves, offset)
+    return address_of(table.floats, offset)
+
+
+@inlined
+def read(table: Table, offset: int, count: int) -> Any:
+    if _is_narrow(table):
+        return load(table.halves, offset, count)
+    return load(table.floats, offset, count)
+
+
+@inlined
+def write(table: Table, offset: int, vector: Any, count: int) -> None:
+    if _is_narrow(table):
+        store(table.halves, offset, vector, count)
+    else:
+        store(table.floats, offset, vector, count)

@@ -54,7 +54,7 @@ class History:
 
 
 def _write(table: Tensor, nodes: Tensor, rows: Tensor) -> None:
-    table.index_copy_(0, nodes.to(table.device).long(), rows.to(table.device))
+    table.index_copy_(0, nodes.to(table.device).long(), rows.to(table))
 
 
 class _Overwrite(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import NamedTuple, cast
 
 import torch
@@ -89,20 +90,21 @@ class Inference:
             features = ops.fetch_rows(features, scope.ids, self.placement.device)
         table = _Table(features, scope.graph.weighted_degree, scope.ids)
         for layer, nodes in enumerate(needed_nodes(scope.graph, scope.seeds, depth, budget)):
-            chunks = self._layer(layer, scope.graph, nodes, table, budget)
             if layer == depth - 1:
-                yield from chunks
+                yield from self._layer(layer, scope.graph, nodes, table, budget, None)
                 return
             out = self.placement.table(len(nodes), encoder.widths[layer + 1], dtype)
-            done = 0
-            for chunk in chunks:
-                out[done : done + len(chunk.nodes)] = chunk.rows
-                done += len(chunk.nodes)
-                yield chunk
+            yield from self._layer(layer, scope.graph, nodes, table, budget, out)
             table = _Table.of(scope, nodes, out)
 
     def _layer(
-        self, layer: int, graph: Graph, nodes: Tensor, table: _Table, budget: int
+        self,
+        layer: int,
+        graph: Graph,
+        nodes: Tensor,
+        table: _Table,
+        budget: int,
+        out: Tensor | None,
     ) -> Iterator[Chunk]:
         network = self.network
         floats = sum(network.encoder.widths[layer : layer + 2])
@@ -110,16 +112,20 @@ class Inference:
         edge_cost = 2 * floats if network.copies_edges or not at_hand else network.edge_floats
         parts = ops.split(graph, nodes, budget, floats, edge_cost)
         shared = self._sharing(graph, nodes, table, budget) if at_hand and len(parts) > 1 else None
-        for part in track(parts, f"Layer {layer + 1}"):
+        places = repeat(None) if out is None else out.split([*map(len, parts)])
+        for part, place in zip(track(parts, f"Layer {layer + 1}"), places, strict=False):
             block = replace(table.block(graph, part), chunk_of=shared)
-            yield Chunk(layer, part, self._apply(layer, block, table.rows))
+            rows = self._apply(layer, block, table.rows, place)
+            if place is not None:
+                ops.put(rows, place)
+            yield Chunk(layer, part, rows)
 
-    def _apply(self, layer: int, block: Block, table: Table) -> Tensor:
+    def _apply(self, layer: int, block: Block, table: Table, out: Tensor | None) -> Tensor:
         block, table = ops.stage(block, table, self.placement.device)
         with ops.products_in(self.placement.precision):
             if layer == 0:
                 block, table = self.network.inputs.project(block, table)
-            return self.network.encoder.apply_layer(layer, block, cast(Tensor, table))
+            return self.network.encoder.apply_layer(layer, block, cast(Tensor, table), out)
 
     def _sharing(
         self, graph: Graph, nodes: Tensor, table: _Table, budget: int

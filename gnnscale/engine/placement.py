@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset
+from gnnscale.ops import buffers
 from gnnscale.runtime.memory import Memory
 from gnnscale.store.spool import scratch_matrix
 
@@ -42,6 +43,8 @@ class Placement:
         size = dtype.itemsize * rows * width
         for place in (self.home, HOST):
             if size < SMALL_BYTES or self._fits(size, place):
+                if place == HOST:
+                    return buffers.empty(rows, width, dtype)
                 return torch.empty(rows, width, dtype=dtype, device=place)
         return torch.from_numpy(scratch_matrix(rows, width, f"i{dtype.itemsize}")).view(dtype)
 

@@ -73,12 +73,15 @@ class Encoder(nn.Module):
                 h = exchange(number + 1, following, h, dropout)
         return self.layers[-1](blocks[-1], h, ops.Activation(key=key and key.fold(self.depth)))
 
-    def apply_layer(self, number: int, block: Block, h: Tensor) -> Tensor:
-        """One layer alone, as inference takes them."""
+    def apply_layer(
+        self, number: int, block: Block, h: Tensor, out: Tensor | None = None
+    ) -> Tensor:
+        """One layer alone, as inference takes them. The rows may be put in `out`."""
         if number == self.depth - 1:
             return self.layers[number](block, h, ops.IDENTITY)
         residual = h.index_select(0, block.own) if self._is_linked(number) else None
-        return self._hidden(number, block, h, ops.IDENTITY, residual, None)[0]
+        after = ops.Activation(out=out if self.layers[number].is_fused else None)
+        return self._hidden(number, block, h, after, residual, None)[0]
 
     def _is_linked(self, number: int) -> bool:
         is_hidden = 0 < number < self.depth - 1

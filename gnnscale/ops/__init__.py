@@ -36,7 +36,7 @@ from gnnscale.ops.mixing import Reduce
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
 from gnnscale.ops.ordering import Chunks, convolve, multiplies_first, project, trim_table
 from gnnscale.ops.precision import Precision, current_precision, products_in
-from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, stage, take_rows
+from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, put, stage, take_rows
 
 __all__ = [
     "IDENTITY",
@@ -76,6 +76,7 @@ __all__ = [
     "per_edge",
     "products_in",
     "project",
+    "put",
     "reached",
     "real_rows",
     "relabel",

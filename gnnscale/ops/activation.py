@@ -21,6 +21,7 @@ class Activation:
     key: Key | None = None
     ids: Tensor | None = None
     dtype: torch.dtype = torch.float32  # of the result
+    out: Tensor | None = None  # where it may be put, if no gradient is wanted
 
     @property
     def keep(self) -> int:

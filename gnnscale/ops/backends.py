@@ -73,11 +73,13 @@ class Backend(Protocol):
         groups: int = 1,
         keep_mask: bool = False,
         dtype: torch.dtype = torch.float32,
+        out: Tensor | None = None,
     ) -> Transformed:
         """Apply `mixing` to the masked table, and multiply those rows as `Transformed` says.
 
         Products are taken for each of `groups` groups of columns; `weight` is (groups, in, out).
         On a CPU the table, the operand and the result, whose `dtype` that is, may be bfloat16.
+        A backend may put the result in `out`.
         """
 
     def column_sums(self, matrix: Tensor, mask: Tensor | None, /) -> Tensor:

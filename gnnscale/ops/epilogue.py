@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnscale.ops import buffers
 from gnnscale.ops.activation import Activation
 from gnnscale.ops.backends import cpu_backend, fusing_backend
 from gnnscale.ops.edges import arange
@@ -92,7 +93,7 @@ class _Fused(torch.autograd.Function):
         nothing = rows.new_empty(0)
         mean, variance = norm.moments if norm and norm.moments else (nothing, nothing)
         slots = rows.new_full((0 if carry is None else len(rows),), -1, dtype=torch.int32)
-        carried = rows.new_empty(0 if carry is None else len(carry), rows.shape[1])
+        carried = buffers.empty(0 if carry is None else len(carry), rows.shape[1])
         if carry is not None:
             slots[carry] = arange(len(carry), carry)
         work = Epilogue(
@@ -116,7 +117,7 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, to_carried: Tensor) -> tuple[Tensor | None, ...]:
         grad = grad.contiguous() if ctx.in_place else _copy(grad)
         wants_residual = ctx.needs_input_grad[3]
-        to_residual = torch.empty_like(grad if wants_residual else grad[:0])
+        to_residual = buffers.empty(len(grad) * wants_residual, grad.shape[1])
         trace = EpilogueTrace(*ctx.saved_tensors)
         sums = cpu_backend().epilogue_backward(
             ctx.work, trace, grad, to_carried.contiguous(), to_residual, ctx.scale

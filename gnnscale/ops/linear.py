@@ -49,6 +49,7 @@ class _Transform(torch.autograd.Function):
             groups=ctx.groups,
             keep_mask=activation.masks and any(ctx.needs_input_grad),
             dtype=activation.dtype,
+            out=activation.out,
         )
         if rows is not None and not ctx.needs_input_grad[0]:  # all that the weight's gradient needs
             table = rows

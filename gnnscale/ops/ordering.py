@@ -13,6 +13,7 @@ from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
 from gnnscale.ops.linear import aggregate, linear, transform
 from gnnscale.ops.mixing import Reduce, aggregation
+from gnnscale.ops.staging import put
 
 GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
 
@@ -54,7 +55,7 @@ class Chunks:
             self._product = self.allocate(len(table), width, table.dtype)
             rows = max(1, self.step // width)
             for part, out in zip(table.split(rows), self._product.split(rows), strict=True):
-                out.copy_(linear(part, weight, bias, Activation(relu)))
+                put(linear(part, weight, bias, Activation(relu, out=out)), out)
         # By value, since a layer may reshape its weight for each chunk.
         elif not (all(map(is_, operands, self._operands)) and weight.equal(self._weight)):
             self.room = 0

@@ -60,3 +60,9 @@ def stage(block: Block, table: Rows, device: torch.device) -> tuple[Block, Rows]
         block, rows = compact(block)
         table = fetch_rows(table, rows, device)
     return moved(block, device, pinned=True), table
+
+
+def put(rows: Tensor, out: Tensor) -> None:
+    """Copy them, unless a kernel has made them there."""
+    if rows.data_ptr() != out.data_ptr():
+        out.copy_(rows)

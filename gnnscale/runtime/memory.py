@@ -35,7 +35,7 @@ class Memory:
     @property
     def chunk_floats(self) -> int:
         """The size of a chunk of rows. A layer may hold several, and its tables need room too."""
-        return min(2**22, self.share(64))
+        return min(2**24, self.share(64))
 
     def share(self, cost: int) -> int:
         """How many items of `cost` bytes to take at once: a power of two."""

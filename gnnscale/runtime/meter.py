@@ -14,6 +14,8 @@ from gnnscale.runtime.resident import MIB
 
 WATCH_SECONDS = 0.02
 CLEAN_SECONDS = 0.3
+REFILL_MIB_PER_SECOND = 4000
+CLEAN_PATIENCE = 100  # times as long as a refill takes
 
 Peaks = dict[str, float]  # in MiB
 
@@ -56,11 +58,12 @@ class Meter:
     def phase(self, name: str, repeats: bool = False) -> Iterator[None]:
         """What an earlier phase freed is first given back, since it is not this one's.
 
-        Faulting it in again would slow epochs of a few milliseconds by half. So a phase that
-        `repeats` does that a few times a second, and in between keeps its last `working`.
+        Faulting it in again would slow epochs of few steps by half. So a phase that `repeats` does
+        that only now and then, and in between keeps its last `working`.
         """
         start = time.perf_counter()
-        is_due = start > self.cleaned.get(name, 0) + CLEAN_SECONDS
+        refill = max(self.working.values(), default=0) / REFILL_MIB_PER_SECOND
+        is_due = start > self.cleaned.get(name, 0) + max(CLEAN_SECONDS, refill * CLEAN_PATIENCE)
         is_clean = not repeats or is_due or self._exceeds(self.last, share=0.5)
         if is_clean:
             resident.release_freed()

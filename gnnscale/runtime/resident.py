@@ -18,9 +18,11 @@ from typing import IO, NamedTuple
 import psutil
 
 from gnnscale.runtime import limits
+from gnnscale.runtime.pool import pool
 
 MIB = 2**20
 INTERPRETER_BYTES = 256 * MIB  # roughly, with torch and the kernels loaded
+LARGE_BLOCK = 12 * MIB  # from which the allocator asks the system for each block
 _MAP_NORESERVE = 0x4000  # or Linux refuses a private mapping that is larger than memory
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -114,11 +116,12 @@ def map_file(file: IO[bytes], writes_back: bool = False) -> mmap.mmap:
 def tune_allocator() -> None:
     """Reuse small blocks, whose page faults would cost more than their use; return large ones."""
     if hasattr(_libc, "malloc_trim"):  # glibc
-        _libc.mallopt(_M_MMAP_THRESHOLD, 12 * MIB)
+        _libc.mallopt(_M_MMAP_THRESHOLD, LARGE_BLOCK)
         _libc.mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
 
 
 def release_freed() -> None:
+    pool.release()
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
 

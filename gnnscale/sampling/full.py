@@ -2,13 +2,19 @@
 
 import weakref
 from dataclasses import replace
+from functools import cached_property
 
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.core.batch import Batch
+from gnnscale.core.batch import Batch, Block
 from gnnscale.sampling.blocks import exact_blocks
 from gnnscale.sampling.sampler import Sampler, Unlabelled
+from gnnscale.transforms.locality import ByCommunity, Renumbered
+
+# From these on, a step mostly waits for rows from memory.
+MANY_NODES = 2**16
+MANY_EDGES = 2**23
 
 
 class Full(Sampler):
@@ -35,5 +41,23 @@ class Full(Sampler):
         return replace(self.latest, seeds=items)
 
     def _exact(self, seeds: Tensor) -> Batch:
-        first, *rest = exact_blocks(self.graph, seeds, self.depth, self.graph.weighted_degree)
+        first, *rest = self._blocks(seeds)
         return Batch([replace(first, fixed_table=weakref.ref(self.data.table)), *rest], seeds)
+
+    def _blocks(self, seeds: Tensor) -> list[Block]:
+        degree = self.graph.weighted_degree
+        if self._renumbered is None:
+            return exact_blocks(self.graph, seeds, self.depth, degree)
+        graph, ids, numbers = self._renumbered
+        first, *rest = exact_blocks(graph, numbers[seeds], self.depth, degree[ids], ids)
+        # The features stay where they are.
+        nodes = first.destination_ids
+        return [ops.block_of(ops.in_edges(self.graph, nodes), nodes, degree), *rest]
+
+    @cached_property
+    def _renumbered(self) -> Renumbered | None:
+        graph = self.graph
+        pays = graph.edges >= MANY_EDGES and graph.nodes >= MANY_NODES
+        if not pays or graph.has_edge_data or not graph.indptr.is_cpu:
+            return None
+        return ByCommunity()(graph, self.data.folder)

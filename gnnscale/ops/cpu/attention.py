@@ -13,6 +13,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Ids, Matrix, Stack
 from gnnscale.ops.cpu.hashing import below, hash64
 from gnnscale.ops.cpu.jit import helper, inlined, kernel
@@ -162,8 +163,8 @@ def _attend(work: Attention, shares: Matrix, out: Matrix, threads: int) -> None:
 
 def attend(work: Attention) -> tuple[Tensor, Tensor]:
     heads, width = work.source_vector.shape
-    shares = torch.empty(len(work.sources) + len(work.own), heads)
-    out = torch.empty(len(work.own), heads * width)
+    shares = buffers.empty(len(work.sources) + len(work.own), heads)
+    out = buffers.empty(len(work.own), heads * width)
     _attend(work, shares, out, numba.get_num_threads())
     return out, shares
 
@@ -290,11 +291,11 @@ def attend_backward(
     threads = numba.get_num_threads()
     (heads, width) = work.source_vector.shape
     to_own_score = torch.empty(len(work.own), heads)
-    grads = _Grads(grad, torch.empty_like(shares), to_own_score, torch.empty_like(work.queries))
+    grads = _Grads(grad, buffers.empty(*shares.shape), to_own_score, torch.empty_like(work.queries))
     sums = torch.zeros(2 * threads, heads, width)
     to_table = None
     _score_grads(work, shares, grads, sums)
     if back is not None:
-        to_table = torch.empty_like(work.table)
+        to_table = buffers.empty(*work.table.shape)
         _table_grad(work, back, shares, grads, to_table, threads)
     return to_table, sums.unflatten(0, (threads, 2)).sum(0), grads.queries

@@ -9,6 +9,7 @@ from numba import prange
 from torch import Tensor
 
 from gnnscale.core.sparse import SparseRows
+from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Floats, Ids, Matrix, Offsets
 from gnnscale.ops.cpu.hashing import survivors
 from gnnscale.ops.cpu.jit import helper, kernel, signed
@@ -85,7 +86,7 @@ def _multiply(rows: _Rows, weight: Matrix, out: Matrix) -> None:
 
 
 def multiply_entries(table: SparseRows, rows: Tensor, weight: Tensor) -> Tensor:
-    out = torch.empty(len(rows), weight.shape[1])
+    out = buffers.empty(len(rows), weight.shape[1])
     _multiply(_Rows.of(table, rows), weight, out)
     return out
 

@@ -7,6 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Floats, Matrix, Stack
 from gnnscale.ops.cpu.hashing import survivors
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
@@ -104,7 +105,7 @@ def epilogue(
     trace = EpilogueTrace(
         active,
         survived,
-        torch.empty(normalised, width, dtype=torch.int16),
+        buffers.empty(normalised, width, torch.int16),
         torch.empty(normalised, 2),
     )
     _forward(work, finish, rows, carried, trace)

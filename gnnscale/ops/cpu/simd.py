@@ -208,6 +208,19 @@ def store(_: Any, array: Any, offset: Any, vector: Any, count: Any) -> Any:
 
 
 @intrinsic
+def stream(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write every lane past the caches, without first reading the memory. It must be aligned."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        elements = _narrowed(builder, values[2], array.dtype)
+        address = _address(context, builder, array, *values[:2])
+        write = builder.store(elements, builder.bitcast(address, elements.type.as_pointer()), 64)
+        write.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return types.void(array, types.int64, vector), build
+
+
+@intrinsic
 def element(_: Any, array: Any, offset: Any) -> Any:
     """One element of an array of any rank, without the test for a negative index."""
 

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from gnnscale.ops.arrays import Floats, Halves
 from gnnscale.ops.cpu.jit import inlined
-from gnnscale.ops.cpu.simd import HAS_BF16, address_of, load, store
+from gnnscale.ops.cpu.simd import HAS_BF16, STRIP, address_of, load, store, stream
+
+CACHED_FLOATS = 2**22  # a larger table would have left the cache before it is read
 
 _NO_FLOATS = torch.empty(0)
 _NO_HALVES = torch.empty(0, dtype=torch.uint16)
@@ -56,7 +58,17 @@ def read(table: Table, offset: int, count: int) -> Any:
 
 @inlined
 def write(table: Table, offset: int, vector: Any, count: int) -> None:
+    is_large = len(table.floats) + len(table.halves) // 2 > CACHED_FLOATS
+    streams = is_large and count >= STRIP and not locate(table, offset) % 64
     if _is_narrow(table):
-        store(table.halves, offset, vector, count)
+        _write(table.halves, offset, vector, count, streams)
     else:
-        store(table.floats, offset, vector, count)
+        _write(table.floats, offset, vector, count, streams)
+
+
+@inlined
+def _write(array: Any, offset: int, vector: Any, count: int, streams: bool) -> None:
+    if streams:
+        stream(array, offset, vector)
+    else:
+        store(array, offset, vector, count)

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
+from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack
 from gnnscale.ops.cpu import dense, sparse
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
@@ -164,13 +165,15 @@ def transform(
     groups: int = 1,
     keep_mask: bool = False,
     dtype: torch.dtype = torch.float32,
+    out: Tensor | None = None,
 ) -> Transformed:
     bf16 = precision == "bf16"
     threads = max(1, min(numba.get_num_threads(), -(-mixing.rows // TILE)))
     inner = mixing.width(table.shape[1])
     width = inner if weight is None else groups * weight.shape[2]
     operand_width = 0 if operand is None else operand.shape[1]
-    out = _NO_MATRIX if finish is None else torch.empty(mixing.rows, width, dtype=dtype)
+    if out is None:
+        out = _NO_MATRIX if finish is None else buffers.empty(mixing.rows, width, dtype)
     mask = torch.empty(mixing.rows, -(-width // STRIP), dtype=torch.int64) if keep_mask else None
     work = _Pass(
         _NO_BITS if table_mask is None else table_mask,

@@ -150,6 +150,7 @@ def transform(
     groups: int = 1,
     keep_mask: bool = False,
     dtype: torch.dtype = torch.float32,
+    out: Tensor | None = None,
 ) -> Transformed:
     assert dtype == torch.float32, "only a CPU narrows its tables"
     is_multiplied = weight is not None or operand is not None

@@ -1,0 +1,16 @@
+"""Room for a step's largest arrays."""
+
+import torch
+from torch import Tensor
+
+from gnnscale.runtime.pool import pool
+from gnnscale.runtime.resident import LARGE_BLOCK
+
+
+def empty(rows: int, width: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """On the host."""
+    size = rows * width * dtype.itemsize
+    if size < LARGE_BLOCK or not pool.most_spare:
+        return torch.empty(rows, width, dtype=dtype)
+    # Detached, since autograd lets no view be changed in place.
+    return torch.from_numpy(pool.take(size)).view(dtype).view(rows, width).detach()

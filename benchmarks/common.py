@@ -1,12 +1,15 @@
 """What the benchmarks share: running the command, and printing tables."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 COMMAND = [sys.executable, "-P", "-m", "gnnscale"]
 SAMPLERS = [
@@ -53,6 +56,18 @@ def sweep(*settings):
         timed(*COMMAND, "-m", *settings, f"hydra.sweep.dir={scratch}")
         paths = sorted(Path(scratch).glob("*/result.json"), key=lambda path: int(path.parent.name))
         return [_result(path.parent) for path in paths]
+
+
+@contextmanager
+def environment(**variables):
+    with mock.patch.dict(os.environ, {name: str(value) for name, value in variables.items()}):
+        yield
+
+
+@contextmanager
+def empty_cache(work):
+    with tempfile.TemporaryDirectory(dir=work) as cache, environment(GNNSCALE_CACHE=cache):
+        yield Path(cache)
 
 
 def percent(results):

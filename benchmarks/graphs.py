@@ -1,5 +1,6 @@
 """The benchmarks' inputs, made once in a work folder."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -20,7 +21,14 @@ SHAPES = {
 }
 
 
+PUBLIC = ("amazon_computers", "coauthor_cs", "tolokers")  # folders in GNNSCALE_DATA
+
+
 def shape(work, name):
+    """A graph as an .npz that the peers read too."""
+    if name in PUBLIC:
+        folder = Path(os.environ["GNNSCALE_DATA"]) / name
+        return exported(work, name, "dataset=files", f"dataset.path={folder}")
     kind, scale = SHAPES[name]
     path = work / f"{kind}-{scale}.npz"
     if not path.exists():
@@ -60,11 +68,15 @@ def _edge_index(graph):
     ).astype(np.int64)
 
 
-def exported(work, name):
+def exported(work, name, *settings):
     """A public graph as an .npz, which a peer loads faster than the raw files."""
-    data, path = loaded(f"dataset={name}"), work / f"{name}.npz"
+    path = work / f"{name}.npz"
+    if path.exists():
+        return path
+    data = loaded(*settings)
     parts = {f"{part}_idx": getattr(data, part).nodes.long() for part in ("train", "val", "test")}
-    np.savez(path, x=data.features, y=_labels(data), edge_index=_edge_index(data.graph), **parts)
+    x = data.features.to_dense()
+    np.savez(path, x=x, y=_labels(data), edge_index=_edge_index(data.graph), **parts)
     return path
 
 

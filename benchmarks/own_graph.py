@@ -27,7 +27,7 @@ def scores(*settings):
 
 def signatures(data):
     """A node's words and degree, which tell it from all but its exact likes."""
-    words = (tuple(features.nonzero().flatten().tolist()) for features in data.features)
+    words = (tuple(features.nonzero().flatten().tolist()) for features in data.features.to_dense())
     return list(zip(words, data.graph.degree.tolist(), strict=True))
 
 

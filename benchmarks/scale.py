@@ -6,13 +6,12 @@ The billion-edge graph needs 15 GiB of disk in WORK while it is built, and is de
 """
 
 import os
-import shutil
 import sys
 from pathlib import Path
 from statistics import median
 
 import graphs
-from common import header, row, sweep, train
+from common import empty_cache, header, row, sweep, train
 
 WORK = Path(sys.argv[1]).absolute()
 NETWORK = "model.layers=3 model.hidden=256 sampler.fanouts=[15,10,5] train.lr=0.003"
@@ -40,10 +39,9 @@ TITLES = (
 
 
 def measure(title, budget, settings):
-    cache = os.environ["GNNSCALE_CACHE"] = str(WORK / "scale-cache")
-    result = train(*settings.split(), f"hardware.memory={budget}")
-    disk = sum(path.stat().st_size for path in Path(cache).rglob("*")) / 2**30
-    shutil.rmtree(cache)
+    with empty_cache(WORK) as cache:
+        result = train(*settings.split(), f"hardware.memory={budget}")
+        disk = sum(path.stat().st_size for path in cache.rglob("*")) / 2**30
     graph, seconds = result["graph"], result["seconds"]
     times = (
         f"{seconds['prepare']:.0f}",

@@ -3,7 +3,8 @@
     benchmarks/peers/install WORK
     python benchmarks/speed.py WORK [SECTION ...] [--rounds N] [--only TEXT]
 
-WORK holds the peers' environments and the generated graphs. Needs pandas, and an idle machine.
+WORK holds the peers' environments and the generated graphs. Needs pandas, an idle machine, and
+the public graphs in GNNSCALE_DATA.
 """
 
 import argparse
@@ -13,15 +14,14 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
-import timeit
-from contextlib import contextmanager
+import time
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import graphs
-from common import COMMAND, SAMPLERS, header, row, timed, train
+from common import COMMAND, SAMPLERS, empty_cache, environment, header, row, timed, train
 
 NETWORK = "model.layers=3 model.hidden=256 train.lr=0.003"
 HOPS = "sampler.fanouts=[15,10,5]"
@@ -33,11 +33,40 @@ SIZES = {
     "shadow": "sampler.batch_size=256 sampler.fanouts=7",
     "full": "",
 }
+# What a word after the model adds to our command, and to a peer's.
+VARIANTS = {
+    "bf16": ("hardware.precision=bf16", ""),
+    "norm": ("model.norm=layer model.residual=true", "--norm"),
+    "AVX2": ("", ""),
+    **{
+        name: (f"model.aggregator={name}", f"--aggregator {name}")
+        for name in ("sum", "max", "pool", "lstm")
+    },
+}
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+popcnt,+lzcnt,+sse4.2,+sse4.1,+ssse3,"
+    "+sse3,+sse2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "LIBXSMM_TARGET": "hsw",
+}
+USUAL_SET_UPS = ["pyg", "dgl", "dgl --loader classic"]
 EVERY_SET_UP = ["pyg", "pyg --workers 1", "dgl", "dgl --workers 1", "dgl --loader classic"]
 # The graph, the model, the sampler, and the peers' set-ups to try.
 STEPS = [
     ("products/4", "sage", "neighbor", EVERY_SET_UP),
-    ("products/4", "sage bf16", "neighbor", ["pyg", "dgl", "dgl --loader classic", "dgl --bf16"]),
+    (
+        "products/4",
+        "sage bf16",
+        "neighbor",
+        ["pyg --bf16", "dgl --bf16", "dgl --bf16 --loader classic"],
+    ),
+    *(
+        ("products/4", name, "neighbor", USUAL_SET_UPS)
+        for name in ("sage norm", "sage AVX2", "gat AVX2")
+    ),
     ("products/4", "gat", "neighbor", EVERY_SET_UP),
     ("products/4", "gcn", "neighbor", ["dgl", "dgl --loader classic"]),
     *(
@@ -45,7 +74,14 @@ STEPS = [
         for graph in ("products/4", "arxiv")
         for sampler in ("labor", "cluster", "saint_walk", "full")
     ),
+    ("products/4", "gcn", "full", ["dgl"]),
+    *(("arxiv", name, "full", ["pyg", "dgl"]) for name in ("gcn", "gat", "sage norm")),
     ("arxiv", "sage", "shadow", ["pyg"]),
+    *(
+        (graph, model, sampler, ["pyg", "dgl"])
+        for graph in graphs.PUBLIC
+        for model, sampler in (("sage", "neighbor"), ("gcn", "full"), ("sage norm", "full"))
+    ),
     *(
         ("arxiv", f"sage {name}", "neighbor", ["pyg", "dgl"])
         for name in ("sum", "max", "pool", "lstm")
@@ -111,47 +147,89 @@ RACE_TITLES = "Step ms", "Peer ms", "Speed-up", "Working MiB, ours / peer", "Pea
 def steps():
     header("Graph", "Model", "Sampler", *RACE_TITLES)
     for graph, model, sampler, set_ups in STEPS:
-
-        def ours(graph=graph, model=model, sampler=sampler):
-            name, *variant = model.split()
-            settings = [
-                f"hardware.precision={word}" if word == "bf16" else f"model.aggregator={word}"
-                for word in variant
-            ]
-            count = 5 if sampler == "full" else 15 if sampler == "cluster" else 23
-            path = graphs.shape(OPTIONS.work, graph)
-            return train(
-                "dataset=files",
-                f"dataset.path={path}",
-                f"model={name}",
-                f"sampler={sampler}",
-                f"train.max_steps={count}",
-                *settings,
-                *f"{NETWORK} {SIZES[sampler]}".split(),
+        name, *variants = model.split()
+        avx2 = AVX2 | {"NUMBA_CACHE_DIR": OPTIONS.work / "avx2"} if "AVX2" in variants else {}
+        variants = [VARIANTS[word] for word in variants]
+        ours = [f"model={name}", f"sampler={sampler}", NETWORK, SIZES[sampler]]
+        ours += [variant[0] for variant in variants]
+        theirs = [f"--model {name} --sampler {sampler.removesuffix('_walk')}"]
+        theirs += [variant[1] for variant in variants]
+        if sampler == "shadow":
+            theirs.append("--batch-size 256")
+        is_long = sampler == "full" and graph not in graphs.PUBLIC
+        ours.append(f"train.max_steps={5 if is_long else 15 if sampler == 'cluster' else 23}")
+        theirs.append(f"--steps {1 if is_long else 3 if 'lstm' in model else 10}")
+        with environment(**avx2):
+            race(
+                [graph, model, sampler],
+                partial(train_on, graph, *" ".join(ours).split()),
+                partial(peer_on, graph, *" ".join(theirs).split()),
+                set_ups,
             )
 
-        def theirs(set_up, graph=graph, model=model, sampler=sampler):
-            name, *variant = model.replace(" bf16", "").split()
-            flags = (
-                ["--aggregator", *variant]
-                if variant
-                else ["--batch-size", 256] * (sampler == "shadow")
-            )
-            count = 1 if sampler == "full" else 3 if "lstm" in model else 10
-            return peer(
-                set_up,
-                "{}_peer.py",
-                graphs.shape(OPTIONS.work, graph),
-                "--model",
-                name,
-                "--sampler",
-                sampler.removesuffix("_walk"),
-                "--steps",
-                count,
-                *flags,
-            )
 
-        race([graph, model, sampler], ours, theirs, set_ups)
+def train_on(graph, *settings, **options):
+    path = graphs.shape(OPTIONS.work, graph)
+    return train("dataset=files", f"dataset.path={path}", *settings, **options)
+
+
+def peer_on(graph, *arguments):
+    """The last argument is the set-up."""
+    return peer(arguments[-1], "{}_peer.py", graphs.shape(OPTIONS.work, graph), *arguments[:-1])
+
+
+def evaluation():
+    """Every node's output. Each side takes one pass, and then the one that is timed."""
+    header("Graph", "Seconds", "Peer", "Speed-up", "Working MiB, ours / peer")
+    for graph in ("products/4", "arxiv", "reddit/4", *graphs.PUBLIC):
+        if not re.search(OPTIONS.only, graph):
+            continue
+        theirs = partial(peer_on, graph, "--sampler", "full", "--evaluate", "--steps", 1)
+        tried = {name: lines[-1] for name in ("dgl", "pyg") if (lines := theirs(name))}
+        fastest = min(tried, key=lambda name: tried[name]["mean_step_s"])
+        settings = *NETWORK.split(), "train.max_steps=1", "train.validation=exact"
+        our_seconds, their_seconds = [], []
+        for _ in range(OPTIONS.rounds):
+            result = train_on(graph, *settings)
+            validating = result["epochs_log"][0]["elapsed"] - result["seconds"]["train"]
+            our_seconds.append(result["seconds"]["evaluate"] - validating)
+            their_seconds.append(theirs(fastest)[-1]["mean_step_s"])
+        working = result["peak_memory_mib"]["phases"]["evaluate"]["working"]
+        row(
+            graph,
+            f"{median(our_seconds):.2f}",
+            f"{median(their_seconds):.2f} ({fastest})",
+            f"**{median(their_seconds) / median(our_seconds):.1f}**",
+            f"{working:,.0f} / {min(each['working_mib'] for each in tried.values()):,}",
+        )
+
+
+def validation():
+    header(
+        "Graph",
+        "Validation",
+        "Evaluation's share",
+        "Seconds",
+        "With `exact`",
+        "Val %, less exact's",
+    )
+    for graph in ("arxiv", "products/4", "reddit/4", "hub"):
+        if not re.search(OPTIONS.only, graph):
+            continue
+        usual, exact = (
+            [train_on(graph, f"seed={seed}", wish) for seed in range(OPTIONS.rounds)]
+            for wish in ("train.validation=auto", "train.validation=exact")
+        )
+        spent = [result["seconds"] for result in usual]
+        share = median(each["evaluate"] / (each["evaluate"] + each["train"]) for each in spent)
+        gaps = [100 * (one["val"] - other["val"]) for one, other in zip(usual, exact, strict=True)]
+        row(
+            graph,
+            usual[0]["train"]["validation"],
+            f"{share:.0%}",
+            *(f"{median(result['wall'] for result in runs):.0f}" for runs in (usual, exact)),
+            f"{min(gaps):+.2f} to {max(gaps):+.2f}",
+        )
 
 
 def typed():
@@ -182,15 +260,6 @@ def typed():
             )
 
 
-@contextmanager
-def empty_cache():
-    usual = os.environ["GNNSCALE_CACHE"]
-    with tempfile.TemporaryDirectory(dir=OPTIONS.work) as os.environ["GNNSCALE_CACHE"]:
-        yield
-    os.environ["GNNSCALE_CACHE"] = usual
-
-
-@empty_cache()
 def phases():
     """Default settings for 8 steps: seconds in all / to prepare / ms a step / an evaluation."""
     shapes = {"PubMed": ["dataset=pubmed"]} | {
@@ -220,43 +289,44 @@ def phase_times(graph, source, setting):
 
 
 def whole_runs():
-    header("Whole command", "Seconds", "Plain PyG script", "Speed-up")
-    python = OPTIONS.work / "pyg" / "bin" / "python"
-    for name in ("cora", "pubmed"):
-        path, ours, theirs = graphs.exported(OPTIONS.work, name), [], []
-        for _ in range(OPTIONS.rounds + 1):
-            ours.append(train(f"experiment={name}_gcn", "model.input_dropout=0")["wall"])
-            theirs.append(timed(python, graphs.PEERS / "pyg_plain.py", path, "full", 16, 200)[0])
-        row(
-            f"GCN on {name}, 200 epochs",
-            f"{median(ours):.1f}",
-            f"{median(theirs):.1f}",
-            f"**{median(theirs) / median(ours):.1f}**",
-        )
-    for graph in ("arxiv", "products/4"):
-        path = graphs.shape(OPTIONS.work, graph)
-        logs = (
-            train("dataset=files", f"dataset.path={path}", "train.epochs=3")["epochs_log"],
-            peer("pyg", "pyg_plain.py", path, "neighbor", 128, 3),
-        )
-        target = min(max(line["val"] for line in log) for log in logs) - 0.005
-        ours, theirs = (
-            next(line["elapsed"] for line in log if line["val"] >= target) for log in logs
-        )
-        row(
-            f"defaults on {graph}, to {target:.1%} validation",
-            f"{ours:.1f}",
-            f"{theirs:.1f}",
-            f"**{theirs / ours:.1f}**",
-        )
+    """From the .npz to the test score: start-up, preparation, training, validation and the test."""
+    header("Graph", "To val %", "Epochs", "Seconds", "Peer", "Speed-up", "Test %, ours / peer")
+    for graph in ("arxiv", "products/4", "reddit/4", *graphs.PUBLIC):
+        if re.search(OPTIONS.only, graph):
+            whole_run(graph)
 
 
-def bandwidth():
-    """Bytes a second, read in order by every core."""
-    import torch
+def whole_run(graph):
+    def theirs(set_up, epochs):
+        start = time.perf_counter()
+        lines = peer_on(graph, "--fanouts", "[10,10]", "--hidden", 128, "--epochs", epochs, set_up)
+        return time.perf_counter() - start, lines
 
-    block = torch.ones(2**28)
-    return block.nbytes / min(timeit.repeat(block.sum, number=1))
+    def ours(epochs):
+        with empty_cache(OPTIONS.work):
+            return train_on(graph, "model=sage", f"train.epochs={epochs}")
+
+    most = 20 if graph in graphs.PUBLIC else 6
+    tried = {set_up: theirs(set_up, most) for set_up in ("pyg", "dgl", "dgl --loader classic")}
+    fastest = min(tried, key=lambda set_up: tried[set_up][0])
+    logs = ours(most)["epochs_log"], tried[fastest][1][:-1]
+    target = min(max(line["val"] for line in log) for log in logs) - 0.005
+    our_epochs, their_epochs = (
+        next(epoch for epoch, line in enumerate(log, 1) if line["val"] >= target) for log in logs
+    )
+    rounds = [(ours(our_epochs), *theirs(fastest, their_epochs)) for _ in range(OPTIONS.rounds)]
+    our_seconds = median(result["wall"] for result, _, _ in rounds)
+    their_seconds = median(seconds for _, seconds, _ in rounds)
+    result, _, lines = rounds[-1]
+    row(
+        graph,
+        f"{100 * target:.1f}",
+        f"{our_epochs} / {their_epochs}",
+        f"{our_seconds:.1f}",
+        f"{their_seconds:.1f} ({fastest})",
+        f"**{their_seconds / our_seconds:.1f}**",
+        f"{100 * result['test']:.1f} / {100 * lines[-1]['test']:.1f}",
+    )
 
 
 def commands():
@@ -290,18 +360,7 @@ def commands():
     )
     shutil.rmtree(run)
     source = "dataset=files", f"dataset.path={products}"
-    result = train(*source, *NETWORK.split(), "train.max_steps=1", folder=run)
-    forward = peer("dgl", "{}_peer.py", products, "--sampler", "full", "--evaluate", "--steps", 1)[
-        -1
-    ]
-    memory, graph = result["peak_memory_mib"]["phases"]["evaluate"]["working"], result["graph"]
-    gathered = 4 * graph["edges"] * (graph["features"] + 256 + graph["classes"])
-    row(
-        "exact evaluation, products/4",
-        f"{result['seconds']['evaluate'] / 2:.1f} ({memory:,.0f} MiB)",
-        f"DGL: {forward['mean_step_s']:.1f} ({forward['working_mib']:,} MiB); floor: "
-        f"{gathered / bandwidth():.1f}",
-    )
+    train(*source, *NETWORK.split(), "train.max_steps=1", folder=run)
     for name in ("all.csv", "all.parquet"):
         row(
             f"`predict -o {name}`, products/4",
@@ -317,7 +376,6 @@ def commands():
     shutil.rmtree(run)
 
 
-@empty_cache()
 def preparation():
     header("Preparing", "Seconds", "Working MiB", "Beside")
 
@@ -384,7 +442,17 @@ def samplers():
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, samplers, typed, phases, whole_runs, commands, preparation)
+    for section in (
+        steps,
+        evaluation,
+        validation,
+        samplers,
+        typed,
+        phases,
+        whole_runs,
+        commands,
+        preparation,
+    )
 }
 
 if __name__ == "__main__":
@@ -397,9 +465,10 @@ if __name__ == "__main__":
     parser.add_argument(
         "--only",
         default="",
-        help="the rows of steps, typed and phases whose titles match this pattern",
+        help="the rows whose titles match this pattern",
     )
     OPTIONS = parser.parse_intermixed_args()
     os.environ["GNNSCALE_CACHE"] = str(OPTIONS.work / "cache")
     for name in OPTIONS.sections or SECTIONS:
-        SECTIONS[name]()
+        with empty_cache(OPTIONS.work) if name in ("phases", "preparation") else nullcontext():
+            SECTIONS[name]()

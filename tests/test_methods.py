@@ -166,7 +166,7 @@ def test_chunks_multiply_a_wide_table_once_if_there_is_room(model, room, monkeyp
 
 @pytest.mark.parametrize("changed", range(4))
 def test_chunks_stop_sharing_when_a_layer_asks_for_another_product(changed):
-    chunks = ops.Chunks(9, 99, 999, 4, torch.empty)
+    chunks = ops.Chunks(9, 99, 999, 4, Placement().table)
     table, weight, bias, _ = operands = [
         torch.randn(9, 4),
         torch.randn(1, 4, 2),

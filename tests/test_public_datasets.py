@@ -117,7 +117,7 @@ def test_simultaneous_runs_download_once_and_check_what_they_get(tmp_path, serve
 def test_planetoid_is_what_pyg_reads(public_data, name):
     ours = loaded(f"dataset={name.lower()}", "dataset.normalize=false")
     theirs = read_planetoid_data(str(public_data / "planetoid" / name / "raw"), name)
-    assert ours.features.equal(theirs.x)
+    assert ours.features.to_dense().equal(theirs.x)
     assert ours.graph.indices.long().equal(theirs.edge_index[0])
     assert ours.graph.indptr.diff().equal(theirs.edge_index[1].bincount(minlength=len(theirs.x)))
     for part in ("train", "val", "test"):

@@ -414,7 +414,7 @@ def test_public_samples_have_their_published_counts(
         assert [len(part) for part in (data.train, data.val, data.test)] == [87, 59, 37]
     if folder == "twitch_engb":
         row = read_ids(data).to_pylist().index("2299")
-        assert set(data.features[row].nonzero().flatten().tolist()) == set(
+        assert set(data.features.to_dense()[row].nonzero().flatten().tolist()) == set(
             json.loads((public_data / folder / "ENGB.json").read_text())["2299"]
         )
 

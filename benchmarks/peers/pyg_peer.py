@@ -1,5 +1,6 @@
 """PyG at its best on a CPU: pyg-lib sampling, per-layer trimming and sparse-matrix aggregation."""
 
+import functools
 from itertools import pairwise
 
 import harness
@@ -40,8 +41,9 @@ def make_layer(fan_in, fan_out, last):
     )
 
 
-layers = torch.nn.ModuleList(
-    make_layer(a, b, i == len(dims) - 2) for i, (a, b) in enumerate(pairwise(dims))
+depth = len(args.fanouts)
+network = harness.Network(
+    args, [make_layer(a, b, i == depth - 1) for i, (a, b) in enumerate(pairwise(dims))]
 )
 
 
@@ -57,32 +59,39 @@ def adjacency(edge_index, rows, columns, is_sorted=False):
     )
 
 
-def neighbor_loss(batch):
-    h = batch.x
-    for depth, layer in enumerate(layers):
-        hops = len(layers) - depth
+def neighbor_outputs(batch):
+    def apply(layer, number, h):
+        hops = depth - number
         rows, edges = sum(batch.num_sampled_nodes[:hops]), sum(batch.num_sampled_edges[:hops])
-        h = layer(
+        return layer(
             (h, h[:rows]), adjacency(batch.edge_index[:, :edges], rows, len(h), is_sorted=True)
         )
-        h = harness.activate(h, args.stock) if hops > 1 else h
-    return F.cross_entropy(h, batch.y[: batch.batch_size])
+
+    return network(batch.x, apply)
+
+
+def neighbor_loss(batch):
+    return F.cross_entropy(neighbor_outputs(batch), batch.y[: batch.batch_size])
+
+
+def subgraph_outputs(batch):
+    if "adj_t" not in batch:
+        batch.adj_t = adjacency(batch.edge_index, len(batch.x), len(batch.x))
+    return network(batch.x, lambda layer, _, h: layer(h, batch.adj_t))
 
 
 def subgraph_loss(batch):
-    h = batch.x
-    if "adj_t" not in batch:
-        batch.adj_t = adjacency(batch.edge_index, len(h), len(h))
-    for layer in layers[:-1]:
-        h = harness.activate(layer(h, batch.adj_t), args.stock)
-    return F.cross_entropy(layers[-1](h, batch.adj_t)[batch.train_mask], batch.y[batch.train_mask])
+    return F.cross_entropy(subgraph_outputs(batch)[batch.train_mask], batch.y[batch.train_mask])
 
 
 def shadow_loss(batch):
-    h, edges = batch.x, adjacency(batch.edge_index, len(batch.x), len(batch.x))
-    for layer in layers[:-1]:
-        h = harness.activate(layer(h, edges), args.stock)
-    return F.cross_entropy(layers[-1](h, edges)[batch.root_n_id], batch.y)
+    return F.cross_entropy(subgraph_outputs(batch)[batch.root_n_id], batch.y)
+
+
+@functools.cache
+def fixed_batch(nodes, *fanouts):
+    sampler = NeighborLoader(data, list(fanouts), nodes, batch_size=len(nodes), is_sorted=True)
+    return next(iter(sampler))
 
 
 class SharedClusterData(ClusterData):
@@ -112,16 +121,24 @@ if args.sampler == "neighbor":
 elif args.sampler == "cluster":
     loader = ClusterLoader(SharedClusterData(data, args.parts, log=False), shuffle=True, **common)
 elif args.sampler == "saint":
-    loader = GraphSAINTRandomWalkSampler(data, walk_length=len(layers), num_steps=100, **common)
+    loader = GraphSAINTRandomWalkSampler(data, walk_length=depth, num_steps=100, **common)
 elif args.sampler == "shadow":
     loader = ShaDowKHopSampler(data, 2, 7, train_mask, shuffle=True, **common)
 elif args.sampler == "full":
     loader = [data]
 else:
     raise SystemExit(f"PyG has no {args.sampler} sampler")
-harness.measure(
-    args,
-    layers,
-    loader,
-    {"neighbor": neighbor_loss, "shadow": shadow_loss}.get(args.sampler, subgraph_loss),
-)
+loss_of = {"neighbor": neighbor_loss, "shadow": shadow_loss}.get(args.sampler, subgraph_loss)
+if args.epochs:
+    whole = Data(x=data.x, edge_index=data.edge_index)
+    harness.whole_run(
+        args,
+        network,
+        loader,
+        loss_of,
+        graph,
+        lambda: subgraph_outputs(whole),
+        lambda nodes, fanouts: neighbor_outputs(fixed_batch(nodes, *fanouts)),
+    )
+else:
+    harness.measure(args, network, loader, loss_of)

@@ -19,7 +19,7 @@ from gnnscale.engine.ranks import Ranks
 from gnnscale.engine.replay import Replay, can_replay, should_replay
 from gnnscale.engine.schedules import SCHEDULES
 from gnnscale.engine.step import Learner
-from gnnscale.engine.validation import Validation, is_large
+from gnnscale.engine.validation import Validation, sample_size
 from gnnscale.nn import Network
 from gnnscale.runtime.console import say
 from gnnscale.runtime.memory import Memory
@@ -202,18 +202,16 @@ class Parts:
 
     @cached_property
     def validation(self) -> Validation:
-        # Where an epoch is one step over the graph, an exact pass is the smaller part of it.
-        pays = is_large(self.inference.data) and self.sampler.steps > 1
-        kind = self.train.validation
-        if kind == "sampled" or (kind == "auto" and pays):
-            return Validation.sampled(self.inference)
-        return Validation.exact(self.inference)
+        settled = self.settled.setdefault("validation", {})
+        if "examples" not in settled:
+            settled["examples"] = sample_size(self.inference, self.learner, self.train.validation)
+        return Validation.of(self.inference, settled["examples"])
 
     @cached_property
     def loop(self) -> Loop:
         limits = Limits(self.train.epochs, self.train.max_steps, self.train.patience)
-        seed = self.config.seed
-        return Loop(self.learner, self.step, self.inference, self.validation, seed, limits)
+        validation = self.validation  # first, since it draws a batch that a replay would pad
+        return Loop(self.learner, self.step, self.inference, validation, self.config.seed, limits)
 
     def _settle(self, component: Component, data: Any) -> Component:
         """Every `auto` is settled here, once, and noted for the run to save."""

@@ -70,10 +70,13 @@ class Inference:
     def encode(self, nodes: Tensor, depth: int | None = None) -> Iterator[Tensor]:
         """The rows of the distinct `nodes` after `depth` layers, in order, a chunk at a time."""
         depth = depth or self.network.encoder.depth
-        for scope in self.scopes(nodes) if self.scopes else [Scope(self.data.graph, nodes)]:
+        for scope in self.scopes_of(nodes):
             for chunk in self.layerwise(scope, depth):
                 if chunk.layer == depth - 1:
                     yield chunk.rows
+
+    def scopes_of(self, nodes: Tensor) -> Iterator[Scope]:
+        return self.scopes(nodes) if self.scopes else iter([Scope(self.data.graph, nodes)])
 
     @torch.no_grad()
     def layerwise(self, scope: Scope, depth: int) -> Iterator[Chunk]:

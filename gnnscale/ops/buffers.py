@@ -11,6 +11,6 @@ def empty(rows: int, width: int, dtype: torch.dtype = torch.float32) -> Tensor:
     """On the host."""
     size = rows * width * dtype.itemsize
     if size < LARGE_BLOCK or not pool.most_spare:
-        return torch.empty(rows, width, dtype=dtype)
+        return torch.empty(rows, width, dtype=dtype, device="cpu")
     # Detached, since autograd lets no view be changed in place.
     return torch.from_numpy(pool.take(size)).view(dtype).view(rows, width).detach()

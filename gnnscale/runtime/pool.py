@@ -32,9 +32,10 @@ class Pool:
 
     def take(self, size: int) -> np.ndarray:
         """So many bytes, which come back when nothing refers to them any more."""
+        whole = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
         with self._lock:
-            block = self._reused(size) or _Block(_fresh(int(SLACK * size)))
-            block.touched = max(block.touched, size)
+            block = self._reused(whole) or _Block(_fresh(int(SLACK * whole)))
+            block.touched = max(block.touched, whole)
             self._in_use += block.touched
             self._peak = max(self._peak, self._in_use)
             self._trim(self._peak - self._in_use)
@@ -56,7 +57,7 @@ class Pool:
         if block.touched > SLACK * size:
             if self._in_use + size + block.touched <= self._peak:
                 return None
-            block.touched = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+            block.touched = size
             block.pages.madvise(mmap.MADV_DONTNEED, block.touched)
         self._spare.remove(block)
         return block

@@ -31,7 +31,7 @@ def write_features(raw: RawGraph, folder: Path, half: bool) -> int:
     chunks = _checked(raw, given, np.float16 if half else np.float32)
     first = next(chunks, np.empty((raw.nodes, 0), np.float32))
     width = first.shape[1]
-    if may_be_sparse and _is_sparse(width, np.count_nonzero(first) / max(first.size, 1)):
+    if may_be_sparse and _is_sparse(width, len(_filled(first)) / max(first.size, 1)):
         _write_sparse(folder, map(_compressed, chain([first], chunks)))
     else:
         write_array(folder / DENSE, chain([first], chunks), first.dtype, width)
@@ -61,12 +61,17 @@ def _is_sparse(width: int, density: float) -> bool:
     return width >= LEAST_SPARSE_WIDTH and density < SPARSE_BELOW
 
 
+def _filled(chunk: np.ndarray) -> np.ndarray:
+    """By their bits, so that a negative zero comes back as it was."""
+    return np.flatnonzero(chunk.view(np.int32) != 0)
+
+
 def _compressed(chunk: Any) -> SparseRows:
     if hasattr(chunk, "indptr"):  # SciPy's
         indptr, columns, values = chunk.indptr, chunk.indices, chunk.data
     else:
         chunk = np.asarray(chunk)
-        places = np.flatnonzero(chunk != 0)
+        places = _filled(chunk)
         indptr = np.searchsorted(places, np.arange(len(chunk) + 1) * chunk.shape[1])
         columns = places % chunk.shape[1]
         values = chunk.ravel()[places]

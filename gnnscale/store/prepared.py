@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import shutil
 import zlib
@@ -24,6 +25,7 @@ from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import RawGraph, Source
 
 FORMAT = 3
+MOST_EXPANDED_CELLS = 2**28
 _LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields)]
 
 
@@ -111,7 +113,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
         inputs=[str(path.absolute()) for path in source.files()],
         structure_checksum=structure,
-        checksum=_checksum(folder, structure, features.DENSE, *features.SPARSE, *_LABEL_FILES),
+        checksum=_content_checksum(folder, structure, width, MOST_EXPANDED_CELLS),
     )
     (folder / "about.json").write_text(json.dumps(asdict(schema)))
 
@@ -154,16 +156,25 @@ def _checksum(folder: Path, checksum: int, *names: str) -> int:
     return checksum
 
 
-def dense_checksum(stored: Dataset) -> int:
-    """What the checksum would be with dense features, which is what earlier runs saved."""
-    if not isinstance(stored.features, SparseRows) or stored.store is None:
-        return stored.schema.checksum
+def _content_checksum(folder: Path, structure: int, width: int, most_cells: float) -> int:
+    """Sparse features count as the dense file would, unless that is larger than `most_cells`."""
+    table = features.read_features(folder, width)
+    if not isinstance(table, SparseRows) or len(table) * width > most_cells:
+        return _checksum(folder, structure, features.DENSE, *features.SPARSE, *_LABEL_FILES)
     header = io.BytesIO()
-    write_header(header, np.float32, tuple(stored.features.shape))
-    checksum = zlib.crc32(header.getvalue(), stored.schema.structure_checksum)
-    for chunk in features.dense_chunks(stored.features):
+    write_header(header, np.float32, table.shape)
+    checksum = zlib.crc32(header.getvalue(), structure)
+    for chunk in features.dense_chunks(table):
         checksum = zlib.crc32(chunk.numpy().data, checksum)
-    return _checksum(stored.store, checksum, *_LABEL_FILES)
+    return _checksum(folder, checksum, *_LABEL_FILES)
+
+
+def dense_checksum(stored: Dataset) -> int:
+    """What a run of format 1 saved, whose features were dense at any size."""
+    schema = stored.schema
+    if stored.store is None or not isinstance(stored.features, SparseRows):
+        return schema.checksum
+    return _content_checksum(stored.store, schema.structure_checksum, schema.features, math.inf)
 
 
 def _read_schema(folder: Path) -> Schema:

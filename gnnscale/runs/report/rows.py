@@ -126,7 +126,7 @@ def _read(folder: RunFolder) -> Run:
         result.val = max(line["val"] for line in epochs)
         result.epochs = len(epochs)
         result.seconds = Seconds(train=sum(line["seconds"] for line in epochs))
-    settings = {}
+    settings = {"train.validation": "auto"}  # earlier runs are of the default setting too
     for group, node in tree.items():
         for key, value in node.items() if isinstance(node, dict) else ():
             if key != "candidates":

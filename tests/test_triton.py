@@ -144,12 +144,12 @@ def test_training_gives_the_cpus_results_and_makes_no_tensor_off_the_device(sett
         else DATA
     )
     cpu, gpu = learner_for(data, *settings), learner_for(data, *settings)
-    expected = train_epochs(cpu, 2), infer(cpu, data.val.nodes)
+    expected = train_epochs(cpu, 2)
     with triton_backend(), torch.device("meta"):  # where a tensor lands if its device is forgotten
         losses, outputs = train_epochs(gpu, 2), infer(gpu, data.val.nodes)
-    assert losses == pytest.approx(expected[0], rel=1e-3)
-    # Adam magnifies noise around zero.
-    torch.testing.assert_close(outputs, expected[1], atol=0.02, rtol=0)
+    assert losses == pytest.approx(expected, rel=1e-3)
+    cpu.network.load_state_dict(gpu.network.state_dict())  # Adam magnifies noise around zero
+    assert_close(outputs, infer(cpu, data.val.nodes))
 
 
 @pytest.mark.parametrize(

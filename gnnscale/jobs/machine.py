@@ -5,6 +5,7 @@ import torch
 from gnnscale.config.settings import Hardware
 from gnnscale.engine.hardware import open_cpu, open_gpu
 from gnnscale.ops.startup import set_threads
+from gnnscale.runtime.limits import granted_bytes
 from gnnscale.runtime.memory import Memory
 from gnnscale.runtime.pool import pool
 from gnnscale.runtime.resident import tune_allocator
@@ -13,7 +14,8 @@ from gnnscale.runtime.resident import tune_allocator
 def open_device(hardware: Hardware, local_rank: int = 0, local_ranks: int = 1) -> torch.device:
     tune_allocator()
     # What torch allocates comes on top of the spare blocks, which a budget has no room for.
-    pool.most_spare = 0 if hardware.budget else Memory().spare // (4 * local_ranks)
+    has_budget = hardware.budget or granted_bytes()
+    pool.most_spare = 0 if has_budget else Memory().spare // (4 * local_ranks)
     set_threads(hardware.threads, local_ranks)
     if hardware.on_gpu:
         return open_gpu(local_rank, hardware.precision, hardware.budget)

@@ -306,10 +306,10 @@ def whole_run(graph):
         with empty_cache(OPTIONS.work):
             return train_on(graph, "model=sage", f"train.epochs={epochs}")
 
-    most = 20 if graph in graphs.PUBLIC else 6
-    tried = {set_up: theirs(set_up, most) for set_up in ("pyg", "dgl", "dgl --loader classic")}
+    most = 30 if graph == "amazon_computers" else 5  # in which each has levelled out
+    tried = {set_up: theirs(set_up, 1) for set_up in USUAL_SET_UPS}
     fastest = min(tried, key=lambda set_up: tried[set_up][0])
-    logs = ours(most)["epochs_log"], tried[fastest][1][:-1]
+    logs = ours(most)["epochs_log"], theirs(fastest, most)[1][:-1]
     target = min(max(line["val"] for line in log) for log in logs) - 0.005
     our_epochs, their_epochs = (
         next(epoch for epoch, line in enumerate(log, 1) if line["val"] >= target) for log in logs

@@ -13,11 +13,13 @@ from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Types
 from gnnscale.errors import UserError
 from gnnscale.runtime.console import bar, track
+from gnnscale.runtime.threads import map_ahead
 from gnnscale.store.arrays import array_writer, map_array
 from gnnscale.store.source import CHUNK, EdgeChunk
 from gnnscale.store.spool import Spool
 
-MERGE = 4 * CHUNK  # edges merged at a time
+MERGE = 2 * CHUNK  # edges merged at a time
+SORTERS = 2  # threads; writing what they make takes a third
 MOST_ROWS = 2**31 - 2
 MOST_RELATIONS = 255
 
@@ -68,21 +70,24 @@ def write_adjacency(
         )
     rows = nodes * relations
     sampled_rows = [np.empty(0, np.int64)]  # enough to tell where to cut the merge
-    stride = max(1, MERGE // 2**14)
+    stride = max(1, MERGE // 2**13)
     starts = [0]
     given = 0
     keys = Spool(np.int64)
     weights = Spool(np.float32)
+
+    def run_of(chunk: EdgeChunk) -> tuple[int, Sorted]:
+        return len(chunk.sources), _sorted(*_keys(chunk, relations, both_ways))
+
     with bar("Reading edges") as shown:
-        for chunk in edges:
-            run, run_weights = _sorted(*_keys(chunk, relations, both_ways))
+        for count, (run, run_weights) in map_ahead(run_of, edges, SORTERS):
             if run_weights is not None:  # an earlier relation may have had none
                 weights.append(np.broadcast_to(np.float32(1), keys.size - weights.size))
                 weights.append(run_weights)
             keys.append(run)
             sampled_rows.append(run[::stride] >> 32)
             starts.append(keys.size)
-            given += len(chunk.sources)
+            given += count
             shown.update(0, f"{given:,}")
     if weights.size:
         weights.append(np.broadcast_to(np.float32(1), keys.size - weights.size))
@@ -169,7 +174,8 @@ def _merged(keys: Spool, weights: Spool, starts: list[int], bounds: np.ndarray) 
     places = [
         start + every_key[start:end].searchsorted(bounds << 32) for start, end in pairwise(starts)
     ]
-    for i in track(range(len(bounds) - 1), "Sorting edges"):
+
+    def merge(i: int) -> Sorted:
         pieces = [slice(0), *(slice(run[i], run[i + 1]) for run in places)]
         run = np.concatenate([every_key[piece] for piece in pieces])
         run, run_weights = _sorted(
@@ -180,4 +186,6 @@ def _merged(keys: Spool, weights: Spool, starts: list[int], bounds: np.ndarray) 
         if run_weights is not None:
             group = is_first.cumsum() - 1
             run_weights = np.bincount(group, run_weights) / np.bincount(group)
-        yield run[is_first], run_weights
+        return run[is_first], run_weights
+
+    return map_ahead(merge, track(range(len(bounds) - 1), "Sorting edges"), SORTERS)

@@ -118,7 +118,7 @@ class Parts:
     def placement(self) -> Placement:
         hardware = self.config.hardware
         placement = Placement(self.ranks.device, memory=self.memory, precision=hardware.precision)
-        return placement.housing(self._views, hardware.placement)
+        return placement.housing(self._views, hardware.placement, hardware.processes)
 
     @cached_property
     def held(self) -> list[Dataset]:

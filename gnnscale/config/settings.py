@@ -43,7 +43,7 @@ class Hardware:
     precision: Literal["fp32", "tf32", "bf16"]
     memory: Size | None
     processes: Annotated[int, whole(1, 1024)]
-    placement: Literal["auto", "device", "host"]
+    placement: Literal["auto", "device", "host", "disk"]
     replay: bool | Literal["auto"]
 
     def __post_init__(self) -> None:

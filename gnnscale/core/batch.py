@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Types
-from gnnscale.core.sparse import Table
+from gnnscale.core.table import Table
 
 Arguments = ParamSpec("Arguments")
 Derived = TypeVar("Derived")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Schema
-from gnnscale.core.sparse import Table
+from gnnscale.core.table import Table
 
 
 @dataclass(frozen=True, eq=False)

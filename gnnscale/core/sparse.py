@@ -61,6 +61,3 @@ class SparseRows:
     def to_dense(self) -> Tensor:
         rows = torch.repeat_interleave(self.entries.indptr.diff())
         return torch.zeros(self.shape).index_put_((rows, self.entries.indices), self.values)
-
-
-Table = Tensor | SparseRows

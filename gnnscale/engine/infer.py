@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from itertools import pairwise
 from typing import NamedTuple, cast
 
 import torch
@@ -11,8 +11,9 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.batch import Block, Scope
 from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.disk import DiskRows
 from gnnscale.core.graph import Graph
-from gnnscale.core.sparse import Table
+from gnnscale.core.table import Table
 from gnnscale.engine.placement import Placement
 from gnnscale.nn import Network
 from gnnscale.runtime.console import track
@@ -26,6 +27,9 @@ class Chunk(NamedTuple):
     rows: Tensor
 
 
+_Piece = tuple[Tensor, Block, Table]  # some of a layer's nodes, their edges, and the rows read
+
+
 @dataclass(frozen=True)
 class _Table:
     """A layer's input: a row for each of some nodes of a scope."""
@@ -36,7 +40,7 @@ class _Table:
     row_of: Tensor | None = None  # each of the scope's nodes; None where they all have a row
 
     @classmethod
-    def of(cls, scope: Scope, nodes: Tensor, rows: Tensor) -> "_Table":
+    def of(cls, scope: Scope, nodes: Tensor, rows: Table) -> "_Table":
         degree = scope.graph.weighted_degree
         if len(nodes) == scope.graph.nodes:
             return cls(rows, degree, scope.ids)
@@ -75,6 +79,21 @@ class Inference:
                 if chunk.layer == depth - 1:
                     yield chunk.rows
 
+    def scratch_bytes(self, nodes: Tensor) -> int:
+        """The most that a pass for these nodes keeps on disk at once."""
+        encoder = self.network.encoder
+        graph = self.data.graph
+        size = encoder.table_type(self.placement.precision, self.placement.device).itemsize
+        widths = encoder.widths[1:-1]
+        if self.scopes or not self.placement.goes_to_disk(
+            size * graph.nodes * max(widths, default=0)
+        ):
+            return 0
+        needed = needed_nodes(graph, nodes, encoder.depth, self.placement.chunk_floats())
+        tables = (size * len(rows) * width for rows, width in zip(needed, widths, strict=False))
+        on_disk = [table * self.placement.goes_to_disk(table) for table in tables]
+        return max(map(sum, pairwise([0, *on_disk])), default=0)
+
     def scopes_of(self, nodes: Tensor) -> Iterator[Scope]:
         return self.scopes(nodes) if self.scopes else iter([Scope(self.data.graph, nodes)])
 
@@ -98,7 +117,9 @@ class Inference:
                 return
             out = self.placement.table(len(nodes), encoder.widths[layer + 1], dtype)
             yield from self._layer(layer, scope.graph, nodes, table, budget, out)
-            table = _Table.of(scope, nodes, out)
+            if isinstance(table.rows, DiskRows) and self.placement.goes_to_disk(out.nbytes):
+                table.rows.release()
+            table = _Table.of(scope, nodes, self.placement.readable(out, 2 * out.nbytes))
 
     def _layer(
         self,
@@ -109,22 +130,62 @@ class Inference:
         budget: int,
         out: Tensor | None,
     ) -> Iterator[Chunk]:
+        """The nodes' rows in order. They are also written to `out`."""
+        streams = self._streams(graph, nodes, table.rows)
+        pieces = self._streamed if streams else self._gathered
+        done = 0
+        for part, block, read in pieces(layer, graph, nodes, table, budget):
+            place = None if out is None else out[done : done + len(part)]
+            done += len(part)
+            rows = self._apply(layer, block, read, place)
+            del block, read  # or two pieces would be in memory at once
+            if place is not None:
+                ops.put(rows, place)
+            if not streams:
+                yield Chunk(layer, part, rows)
+                continue
+            most = max(1, budget // (4 * rows.shape[1]))
+            for first in range(0, len(part), most):
+                span = slice(first, first + most)
+                yield Chunk(layer, part[span], rows[span].clone() if place is None else place[span])
+            del rows
+
+    def _streams(self, graph: Graph, nodes: Tensor, table: Table) -> bool:
+        """Whether to add each row of the table to its destinations, as it is read in order."""
+        if not isinstance(table, DiskRows) or self.placement.device.type != "cpu":
+            return False
+        reads = _edges_of(graph, nodes) + len(nodes)
+        return self.network.encoder.is_linear and reads * table.row_bytes > 2 * table.room
+
+    def _streamed(
+        self, layer: int, graph: Graph, nodes: Tensor, table: _Table, budget: int
+    ) -> Iterator[_Piece]:
+        """As many destinations as have room for their sums. Each piece reads the table once."""
+        encoder = self.network.encoder
+        floats = encoder.widths[layer + 1] * (2 if encoder.residual else 1) + 8
+        room = ops.room_for_sums(cast(DiskRows, table.rows))
+        edge_cost = 3 if graph.has_edge_data or table.row_of is not None else 1
+        for part in track(ops.split(graph, nodes, room, floats, edge_cost), f"Layer {layer + 1}"):
+            yield part, table.block(graph, part), table.rows
+
+    def _gathered(
+        self, layer: int, graph: Graph, nodes: Tensor, table: _Table, budget: int
+    ) -> Iterator[_Piece]:
         network = self.network
+        rows = table.rows
         floats = sum(network.encoder.widths[layer : layer + 2])
-        at_hand = ops.is_at_hand(table.rows, self.placement.device)
+        at_hand = ops.is_at_hand(rows, self.placement.device)
         edge_cost = 2 * floats if network.copies_edges or not at_hand else network.edge_floats
         parts = ops.split(graph, nodes, budget, floats, edge_cost)
         shared = self._sharing(graph, nodes, table, budget) if at_hand and len(parts) > 1 else None
-        places = repeat(None) if out is None else out.split([*map(len, parts)])
-        for part, place in zip(track(parts, f"Layer {layer + 1}"), places, strict=False):
+        held = 0
+        for number, part in enumerate(track(parts, f"Layer {layer + 1}")):
+            if isinstance(rows, DiskRows) and number == held:
+                held += rows.hold(ops.rows_read(table.block(graph, p)) for p in parts[number:])
             block = replace(table.block(graph, part), chunk_of=shared)
-            rows = self._apply(layer, block, table.rows, place)
-            if place is not None:
-                ops.put(rows, place)
-            yield Chunk(layer, part, rows)
+            yield part, *ops.stage(block, rows, self.placement.device)
 
     def _apply(self, layer: int, block: Block, table: Table, out: Tensor | None) -> Tensor:
-        block, table = ops.stage(block, table, self.placement.device)
         with ops.products_in(self.placement.precision):
             if layer == 0:
                 block, table = self.network.inputs.project(block, table)
@@ -133,11 +194,15 @@ class Inference:
     def _sharing(
         self, graph: Graph, nodes: Tensor, table: _Table, budget: int
     ) -> ops.Chunks | None:
-        edges = int(graph.degree.index_select(0, nodes).sum(dtype=torch.float64))
+        edges = _edges_of(graph, nodes)
         if edges <= len(table.rows):  # then the blocks' own rows are fewer
             return None
         room = self.placement.spare_floats()
         return ops.Chunks(len(nodes), edges, room, budget // 8, self.placement.table)
+
+
+def _edges_of(graph: Graph, nodes: Tensor) -> int:
+    return int(graph.degree.index_select(0, nodes).sum(dtype=torch.float64))
 
 
 def needed_nodes(graph: Graph, nodes: Tensor, depth: int, chunk_edges: int) -> list[Tensor]:

@@ -73,6 +73,9 @@ class Observer:
     def saw_losses(self, losses: list[float]) -> None:
         """Called a few times a second."""
 
+    def saw_plan(self, steps: int, seconds: float) -> None:
+        """The rows of so many steps have been read from the disk."""
+
 
 @dataclass
 class Loop:
@@ -160,8 +163,11 @@ class Loop:
         batches = batches[progress.epoch_steps :][: self._steps_left()]
         losses: list[Tensor] = []
         next_look = time.perf_counter() + LOOK_SECONDS
+        planned = 0
         try:
             for taken, items in enumerate(batches, 1):
+                if taken > planned:
+                    planned += self._plan(batches[planned:], observer)
                 with observer.stepping():
                     if (loss := self._take_step(items)) is not None:
                         losses.append(loss)
@@ -172,6 +178,17 @@ class Loop:
         except KeyboardInterrupt:
             self._count(losses)
             raise
+
+    def _plan(self, batches: list[Tensor], observer: Observer) -> int:
+        """How many of these next steps can now be taken without waiting for the disk."""
+        progress = self.progress
+        start = time.perf_counter()
+        numbered = enumerate(batches, progress.epoch_steps)
+        steps = self.learner.plan((items, self._key(progress.epoch, n)) for n, items in numbered)
+        if steps is None:
+            return len(batches)
+        observer.saw_plan(steps, time.perf_counter() - start)
+        return steps
 
     def _take_step(self, items: Tensor) -> Tensor | None:
         progress = self.progress

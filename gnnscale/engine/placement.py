@@ -1,15 +1,18 @@
 """Where a run computes, and where it keeps the graph and its tables."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset
+from gnnscale.core.disk import DiskRows
+from gnnscale.core.table import Table
 from gnnscale.ops import buffers
 from gnnscale.runtime.memory import Memory
+from gnnscale.runtime.reading import file_at
 from gnnscale.store.spool import scratch_matrix
 
 HOST = torch.device("cpu")
@@ -17,6 +20,8 @@ DEVICE_SHARE = 0.5  # of a GPU's free memory that one thing may take; steps need
 HOST_SHARE = 0.25  # likewise of the host's
 SMALL_BYTES = 2**24
 MOST_DEVICE_CHUNK = 2**27  # floats; larger chunks are no faster
+
+Wish = Literal["auto", "device", "host", "disk"]
 
 
 @dataclass(frozen=True)
@@ -27,26 +32,47 @@ class Placement:
     home: torch.device = HOST
     memory: Memory = field(default_factory=Memory)  # the host's
     precision: ops.Precision = "fp32"
+    room: int = 0  # bytes for the rows that are brought in from a table on disk
+    prefers_disk: bool = False  # whether every table goes there, whatever its size
 
-    def housing(
-        self, datasets: list[Dataset], wish: Literal["auto", "device", "host"]
-    ) -> "Placement":
+    def housing(self, datasets: list[Dataset], wish: Wish, processes: int = 1) -> "Placement":
         """With the home that these datasets are to have."""
         fits = wish == "auto" and self._fits(sum(map(_bytes_of, datasets)), self.device)
-        return replace(self, home=self.device if wish == "device" or fits else HOST)
+        return replace(
+            self,
+            home=self.device if wish == "device" or fits else HOST,
+            room=self.memory.room_for_rows(datasets[0].graph.nodes, processes),
+            prefers_disk=wish == "disk",
+        )
 
     def hold(self, data: Dataset) -> Dataset:
-        return ops.moved(data, self.home)
+        data = ops.moved(data, self.home)
+        return replace(data, features=self.readable(data.features, _bytes_of(data)))
+
+    def readable(self, table: Table, in_use: int) -> Table:
+        """A mapped table is swept, and not gathered from, unless all that is `in_use` fits."""
+        is_mapped = isinstance(table, Tensor) and table.is_cpu and file_at(table.data_ptr())
+        if is_mapped and (self.prefers_disk or not self.memory.holds(in_use)):
+            return DiskRows(cast(Tensor, table), self.room)
+        return table
+
+    def goes_to_disk(self, size: int) -> bool:
+        return self._place_of(size) is None
+
+    def _place_of(self, size: int) -> torch.device | None:
+        if self.prefers_disk and size:
+            return None
+        places = (self.home, HOST)
+        return next((p for p in places if size < SMALL_BYTES or self._fits(size, p)), None)
 
     def table(self, rows: int, width: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Rows to be written: at home if they fit, else in the host's memory, else in a file."""
-        size = dtype.itemsize * rows * width
-        for place in (self.home, HOST):
-            if size < SMALL_BYTES or self._fits(size, place):
-                if place == HOST:
-                    return buffers.empty(rows, width, dtype)
-                return torch.empty(rows, width, dtype=dtype, device=place)
-        return torch.from_numpy(scratch_matrix(rows, width, f"i{dtype.itemsize}")).view(dtype)
+        place = self._place_of(dtype.itemsize * rows * width)
+        if place is None:
+            return torch.from_numpy(scratch_matrix(rows, width, f"i{dtype.itemsize}")).view(dtype)
+        if place == HOST:
+            return buffers.empty(rows, width, dtype)
+        return torch.empty(rows, width, dtype=dtype, device=place)
 
     def chunk_floats(self) -> int:
         """The size of a chunk of inference, which must fit wherever it passes through."""

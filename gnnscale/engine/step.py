@@ -1,5 +1,6 @@
 """One training step."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.batch import Batch
 from gnnscale.core.dataset import Dataset, Examples
-from gnnscale.core.sparse import Table
+from gnnscale.core.disk import DiskRows
+from gnnscale.core.sparse import SparseRows
+from gnnscale.core.table import Table
 from gnnscale.engine.history import History
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.optimizer import Adam
@@ -36,6 +39,22 @@ class Learner:
                 self.history = History(Inference(self.network, self.data, self.placement))
             self.history.refresh(self.sampler.data.train)
         self.network.train()
+
+    def plan(self, steps: Iterable[tuple[Tensor, ops.Key]]) -> int | None:
+        """Bring in from the disk what the first of these steps will read, and say for how many.
+
+        Draws are hashes, so the steps draw these very batches again. None if nothing is on disk.
+        """
+        features = self.data.features
+        if not isinstance(features, DiskRows):
+            return None
+        return features.hold(self._rows_read(*step) for step in steps)
+
+    def _rows_read(self, items: Tensor, key: ops.Key) -> Tensor:
+        if not len(items):
+            return items
+        first = self.draw(items, key)[0].blocks[0]
+        return ops.rows_read(first) if first.ids is None else first.ids
 
     def step(self, items: Tensor, key: ops.Key) -> Tensor | None:
         """Train on one batch and return its loss, or None if it holds no training example."""
@@ -84,7 +103,7 @@ def _staged(batch: Batch, features: Table, device: torch.device) -> Batch:
     """The batch on the device, with the feature rows that it reads if those are not at hand."""
     if ops.is_at_hand(features, device):
         return batch
-    assert isinstance(features, Tensor)
+    assert not isinstance(features, SparseRows)
     first = batch.blocks[0]
     if first.ids is None:
         first, _ = ops.trim_table(first, features)

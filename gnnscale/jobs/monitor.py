@@ -8,7 +8,7 @@ from typing import Any
 
 from gnnscale.engine.loop import WARM_UP_STEPS, Epoch, Loop, Observer
 from gnnscale.runtime import signals
-from gnnscale.runtime.console import Bar
+from gnnscale.runtime.console import Bar, say
 from gnnscale.runtime.meter import Meter
 
 
@@ -25,6 +25,7 @@ class Monitor(Observer):
         self.meter = meter
         self.timing = timing
         self.bar = bar
+        self.has_planned = False
 
     @contextmanager
     def training(self) -> Iterator[None]:
@@ -56,6 +57,16 @@ class Monitor(Observer):
         if losses and not progress.epoch:
             note = f"loss {losses[-1]:.4f}  memory {self.meter.latest['working']:,.0f} MiB"
         self.bar.update(progress.steps, note)
+
+    def saw_plan(self, steps: int, seconds: float) -> None:
+        self.timing.step_seconds += seconds
+        if not self.has_planned:
+            epoch = seconds * self.loop.progress.epoch_length / steps
+            say(
+                f"Reading the rows of {steps:,} steps took {seconds:,.0f} s, so an epoch will "
+                f"spend about {epoch:,.0f} s on the disk"
+            )
+        self.has_planned = True
 
     def line(self, epoch: Epoch) -> dict[str, Any]:
         """The epoch with what it cost, as metrics.jsonl holds it."""

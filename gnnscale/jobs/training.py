@@ -11,6 +11,7 @@ import numba
 import torch
 
 from gnnscale.config.build import build
+from gnnscale.core.disk import DiskRows
 from gnnscale.engine.ranks import Ranks
 from gnnscale.engine.replay import Replay
 from gnnscale.errors import UserError
@@ -27,6 +28,7 @@ from gnnscale.runtime.memory import Memory
 from gnnscale.runtime.meter import Meter
 from gnnscale.runtime.resident import MIB
 from gnnscale.store.prepared import dense_checksum
+from gnnscale.store.space import check_space
 
 
 class Training:
@@ -104,8 +106,17 @@ class Training:
             parts.sampler  # noqa: B018 (what it keeps on a GPU is not a step's)
             self.meter.mark_idle_on_gpu()
             self.loop = parts.loop
+            self._check_space()
         self.result.seconds.precompute = round(self.meter.seconds["prepare"] - reading_seconds, 6)
         self._describe()
+
+    def _check_space(self) -> None:
+        """Now, and not when the last evaluation runs out of it."""
+        parts = self.parts
+        data = parts.inference.data
+        nodes = torch.cat([data.val.nodes.flatten(), data.test.nodes.flatten()])
+        size = parts.inference.scratch_bytes(nodes) * self.job.local_ranks
+        check_space(size, "The hidden rows of an exact evaluation", "lower model.hidden")
 
     def _choose_sampler(self) -> None:
         with self.meter.phase("prepare"):
@@ -137,8 +148,16 @@ class Training:
                 f"Each epoch's val is an estimate, from {len(parts.validation.examples):,} "
                 "examples. The final val and test are exact."
             )
+        features = parts.held[-1].features
+        placement = "device" if parts.placement.home.type == "cuda" else "host"
+        if isinstance(features, DiskRows):
+            placement = "disk"
+            say(
+                f"The features' {features.nbytes / 2**30:,.1f} GiB stay on the disk. They are read "
+                f"in order, for as many steps at a time as {features.room / 2**30:,.1f} GiB hold."
+            )
         result.environment |= {
-            "placement": "device" if parts.placement.home.type == "cuda" else "host",
+            "placement": placement,
             "precision": parts.placement.precision,
             "replay": isinstance(parts.step, Replay),
         }

@@ -40,7 +40,8 @@ class Encoder(nn.Module):
         self.residual = residual
         # Whether a layer's own kernel can do all that follows it.
         self.is_fusable = activation != "elu" and not norm and not residual
-        self.narrows = is_linear and self.is_fusable and all(layer.is_fused for layer in layers)
+        # Whether each layer is one call of `ops.convolve`, which can read any form of table.
+        self.is_linear = is_linear and all(layer.is_fused for layer in layers)
 
     @property
     def depth(self) -> int:
@@ -48,7 +49,9 @@ class Encoder(nn.Module):
 
     def table_type(self, precision: ops.Precision, device: torch.device) -> torch.dtype:
         """Of the rows that its layers read. A CPU waits for them, so it gains from fewer bits."""
-        is_narrow = self.narrows and precision == "bf16" and device.type == "cpu"
+        is_narrow = (
+            self.is_linear and self.is_fusable and precision == "bf16" and device.type == "cpu"
+        )
         return torch.bfloat16 if is_narrow else torch.float32
 
     def forward(
@@ -79,7 +82,7 @@ class Encoder(nn.Module):
         """One layer alone, as inference takes them. The rows may be put in `out`."""
         if number == self.depth - 1:
             return self.layers[number](block, h, ops.IDENTITY)
-        residual = h.index_select(0, block.own) if self._is_linked(number) else None
+        residual = ops.take_rows(h, block.own) if self._is_linked(number) else None
         after = ops.Activation(out=out if self.layers[number].is_fused else None)
         return self._hidden(number, block, h, after, residual, None)[0]
 

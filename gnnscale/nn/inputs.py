@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.core.batch import Batch, Block
-from gnnscale.core.sparse import Table
+from gnnscale.core.table import Table
 from gnnscale.nn.typed import Projection
 
 

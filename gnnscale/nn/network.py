@@ -12,7 +12,7 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.options import Options
 from gnnscale.core.schema import Types
-from gnnscale.core.sparse import Table
+from gnnscale.core.table import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
 from gnnscale.nn.encoder import Encoder, Exchange

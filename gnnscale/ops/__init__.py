@@ -36,7 +36,8 @@ from gnnscale.ops.mixing import Reduce
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
 from gnnscale.ops.ordering import Chunks, convolve, multiplies_first, project, trim_table
 from gnnscale.ops.precision import Precision, current_precision, products_in
-from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, put, stage, take_rows
+from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, put, rows_read, stage, take_rows
+from gnnscale.ops.streaming import room_for_sums, stream
 
 __all__ = [
     "IDENTITY",
@@ -81,11 +82,14 @@ __all__ = [
     "real_rows",
     "relabel",
     "relation_indptr",
+    "room_for_sums",
     "row_sums",
+    "rows_read",
     "sample_edges",
     "select",
     "split",
     "stage",
+    "stream",
     "take_rows",
     "tally",
     "thin_edges",

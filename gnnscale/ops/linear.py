@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from gnnscale.core.batch import Block
-from gnnscale.core.sparse import SparseRows, Table
+from gnnscale.core.sparse import SparseRows
+from gnnscale.core.table import Table
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.backends import backend, cpu_backend
 from gnnscale.ops.edges import arange
@@ -157,6 +158,7 @@ def linear(
             if bias is None
             else linear(product, None, bias, activation)
         )
+    assert isinstance(table, Tensor)
     if rows is not None and table.requires_grad:
         table = table.index_select(0, rows)
         rows = None
@@ -173,9 +175,10 @@ def activate(table: Tensor, activation: Activation, rows: Tensor | None = None) 
 
 def drop_features(table: Table, dropout: Activation, rows: Tensor | None) -> Table:
     """dropout(table[rows]), in the table's own form."""
-    if not isinstance(table, SparseRows):
+    if isinstance(table, Tensor):
         return activate(table, replace(dropout, dtype=table.dtype), rows)
     table = table if rows is None else take_rows(table, rows)
+    assert isinstance(table, SparseRows)
     if not dropout.masks:
         return table
     return table.with_values(cpu_backend().drop_entries(table, dropout.finish(None, table.values)))

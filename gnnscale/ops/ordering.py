@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 
 from gnnscale.core.batch import Block, Chunking, once_per_block
-from gnnscale.core.sparse import SparseRows, Table
+from gnnscale.core.disk import DiskRows
+from gnnscale.core.sparse import SparseRows
+from gnnscale.core.table import Table
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
 from gnnscale.ops.linear import aggregate, linear, transform
 from gnnscale.ops.mixing import Reduce, aggregation
 from gnnscale.ops.staging import put
+from gnnscale.ops.streaming import stream
 
 GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
 
@@ -111,6 +114,8 @@ def convolve(
     """
     parts, width, out = weight.shape
     with_own = parts == 2
+    if isinstance(table, DiskRows):
+        return stream(block, table, weight, bias, reduce, activation)
     if isinstance(table, SparseRows):
         return _convolve_sparse(block, table, weight, bias, reduce, activation)
     is_fixed = block.fixed_table is not None and block.fixed_table() is table

@@ -1,17 +1,18 @@
 """Bring what a layer reads to the device that computes it."""
 
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import torch
 from torch import Tensor
 
 from gnnscale.core.batch import Block
-from gnnscale.core.sparse import SparseRows, Table
+from gnnscale.core.disk import DiskRows
+from gnnscale.core.sparse import SparseRows
+from gnnscale.core.table import Table
 from gnnscale.ops.edges import compact, in_edges
 
 Holder = TypeVar("Holder")
-Rows = TypeVar("Rows", Tensor, SparseRows, Table)
 
 
 def moved(holder: Holder, device: torch.device, pinned: bool = False) -> Holder:
@@ -32,34 +33,50 @@ def moved(holder: Holder, device: torch.device, pinned: bool = False) -> Holder:
     return holder
 
 
-def take_rows(table: Rows, rows: Tensor) -> Rows:
+@overload
+def take_rows(table: Tensor | DiskRows, rows: Tensor) -> Tensor: ...
+@overload
+def take_rows(table: Table, rows: Tensor) -> Tensor | SparseRows: ...
+def take_rows(table: Table, rows: Tensor) -> Tensor | SparseRows:
     if isinstance(table, SparseRows):
         edges = in_edges(table.entries, rows)
         return SparseRows.of(edges.indptr, edges.sources, edges.weight, table.width)
-    return table.index_select(0, rows)
+    return table.take(rows) if isinstance(table, DiskRows) else table.index_select(0, rows)
 
 
-def fetch_rows(table: Rows, rows: Tensor, device: torch.device) -> Rows:
+@overload
+def fetch_rows(table: Tensor | DiskRows, rows: Tensor, device: torch.device) -> Tensor: ...
+@overload
+def fetch_rows(table: Table, rows: Tensor, device: torch.device) -> Tensor | SparseRows: ...
+def fetch_rows(table: Table, rows: Tensor, device: torch.device) -> Tensor | SparseRows:
     """`table[rows]`, at hand on the device. From the host they go through pinned memory."""
-    if isinstance(table, SparseRows) or is_at_hand(table, device):
-        return take_rows(table, rows.to(table.device))
-    pinned = table.is_cpu and device.type == "cuda"
-    buffer = table.new_empty(len(rows), table.shape[1], pin_memory=pinned)
-    torch.index_select(table, 0, rows.to(table.device), out=buffer)
-    return buffer.to(device, non_blocking=pinned).float()
+    rows = rows.to(table.device)
+    if isinstance(table, Tensor) and table.is_cpu and device.type == "cuda":
+        buffer = table.new_empty(len(rows), table.shape[1], pin_memory=True)
+        return torch.index_select(table, 0, rows, out=buffer).to(device, non_blocking=True).float()
+    taken = take_rows(table, rows)
+    if isinstance(taken, SparseRows) or is_at_hand(taken, device):
+        return taken
+    return taken.to(device).float()
 
 
 def is_at_hand(table: Table, device: torch.device) -> bool:
     """Whether kernels on the device can read the table where it is."""
-    return table.device.type == device.type and table.dtype != torch.float16
+    is_readable = table.dtype != torch.float16 and not isinstance(table, DiskRows)
+    return is_readable and table.device.type == device.type
 
 
-def stage(block: Block, table: Rows, device: torch.device) -> tuple[Block, Rows]:
+def stage(block: Block, table: Table, device: torch.device) -> tuple[Block, Table]:
     """The block and its table on the device. Of a table that is not at hand, only the rows read."""
     if not is_at_hand(table, device):
         block, rows = compact(block)
         table = fetch_rows(table, rows, device)
     return moved(block, device, pinned=True), table
+
+
+def rows_read(block: Block) -> Tensor:
+    """Of its table, with repeats."""
+    return torch.cat([block.own, block.sources])
 
 
 def put(rows: Tensor, out: Tensor) -> None:

@@ -7,6 +7,9 @@ from functools import cached_property
 from gnnscale.runtime import limits, resident
 from gnnscale.runtime.resident import INTERPRETER_BYTES, MIB
 
+CACHED_SHARE = 0.75  # of the memory
+NODE_BYTES = 40  # of degrees, splits and renumbering
+
 
 def parse_size(size: object) -> int | None:
     """Bytes from text such as 4GiB or 500 MB, or None if it is no size."""
@@ -36,6 +39,17 @@ class Memory:
     def chunk_floats(self) -> int:
         """The size of a chunk of rows. A layer may hold several, and its tables need room too."""
         return min(2**24, self.share(64))
+
+    def holds(self, size: int) -> bool:
+        """Whether files of that size stay in the page cache, which no budget counts."""
+        return size <= CACHED_SHARE * min(
+            filter(None, (limits.granted_bytes(), resident.machine_bytes()))
+        )
+
+    def room_for_rows(self, nodes: int, processes: int = 1) -> int:
+        """Bytes for the rows that are brought in from a larger file."""
+        spare = self.spare if self.budget else self.spare * 2 // (3 * processes)
+        return max(spare * 3 // 4 - NODE_BYTES * nodes, spare // 4)
 
     def share(self, cost: int) -> int:
         """How many items of `cost` bytes to take at once: a power of two."""

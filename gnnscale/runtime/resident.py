@@ -19,6 +19,7 @@ import psutil
 
 from gnnscale.runtime import limits
 from gnnscale.runtime.pool import pool
+from gnnscale.runtime.reading import note_mapping
 
 MIB = 2**20
 INTERPRETER_BYTES = 256 * MIB  # roughly, with torch and the kernels loaded
@@ -108,6 +109,7 @@ def map_file(file: IO[bytes], writes_back: bool = False) -> mmap.mmap:
     if sys.platform == "linux":
         flags |= _MAP_NORESERVE
     pages = mmap.mmap(file.fileno(), 0, flags)
+    note_mapping(pages, file)
     if not has_counters():
         _estimate.add(pages)
     return pages

@@ -13,7 +13,7 @@ from gnnscale.core.batch import Batch, Scope
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.options import Count, Options, check
-from gnnscale.core.sparse import Table
+from gnnscale.core.table import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.runtime.memory import Memory
 from gnnscale.transforms.features import dense_features

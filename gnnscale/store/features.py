@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnscale.core.sparse import SparseRows, Table
+from gnnscale.core.sparse import SparseRows
+from gnnscale.core.table import Table
 from gnnscale.errors import UserError
 from gnnscale.store.arrays import array_writer, map_array, write_array
 from gnnscale.store.source import CHUNK, MOST_FEATURES, RawGraph, SparseChunks
+from gnnscale.store.space import check_space
 
 DENSE = "features.npy"
 SPARSE = "feature_indptr.npy", "feature_columns.npy", "feature_values.npy"
@@ -34,6 +36,8 @@ def write_features(raw: RawGraph, folder: Path, half: bool) -> int:
     if may_be_sparse and _is_sparse(width, len(_filled(first)) / max(first.size, 1)):
         _write_sparse(folder, map(_compressed, chain([first], chunks)))
     else:
+        remedy = "free some" if half else "halve that with dataset.half=true"
+        check_space(raw.nodes * width * first.itemsize, "The features", remedy)
         write_array(folder / DENSE, chain([first], chunks), first.dtype, width)
     return width
 
@@ -43,7 +47,7 @@ def write_like(folder: Path, chunks: Iterable[Table], like: Table) -> None:
     if isinstance(like, SparseRows):
         _write_sparse(folder, (c if isinstance(c, SparseRows) else _compressed(c) for c in chunks))
     else:
-        write_array(folder / DENSE, chunks, like.numpy().dtype, like.shape[1])
+        write_array(folder / DENSE, chunks, f"f{like.dtype.itemsize}", like.shape[1])
 
 
 def read_features(folder: Path, width: int) -> Table:

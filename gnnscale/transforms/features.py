@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnscale.core.sparse import SparseRows, Table
+from gnnscale.core.disk import DiskRows
+from gnnscale.core.sparse import SparseRows
+from gnnscale.core.table import Table
 from gnnscale.store.arrays import map_array, write_array
 from gnnscale.store.cache import derived
 from gnnscale.store.features import dense_chunks
@@ -33,7 +35,9 @@ class Copy:
 
 def dense_features(features: Table, folder: Path | None) -> Tensor:
     """For whatever cannot read sparse rows. `folder` is that of the graph's cache."""
-    return Copy(torch.float32)(features, folder) if isinstance(features, SparseRows) else features
+    if isinstance(features, SparseRows):
+        return Copy(torch.float32)(features, folder)
+    return features.mapped if isinstance(features, DiskRows) else features
 
 
 def readable_features(features: Table, folder: Path | None, dtype: torch.dtype) -> Table:

@@ -88,7 +88,7 @@ def gather(mixing: Mixing, table: Table, mask: Bits, first: int, count: int, out
                     if mask.size:
                         prefetch(mask, later * mask.shape[1])
                         row = keep(row, live_lanes(mask, u, column))
-                    sums += _factor(mixing, e, u) * row
+                    sums += edge_factor(mixing, e, u) * row
                 sums = row_scale * sums
                 if run > start or not shift:
                     sums += load(out, to + shift + column, lanes)
@@ -96,7 +96,7 @@ def gather(mixing: Mixing, table: Table, mask: Bits, first: int, count: int, out
 
 
 @inlined
-def _factor(mixing: Mixing, edge: int, source: int) -> float:
+def edge_factor(mixing: Mixing, edge: int, source: int) -> float:
     if not len(mixing.source_scale):
         return element(mixing.weight, edge) if len(mixing.weight) else ONE
     scale = element(mixing.source_scale, source)

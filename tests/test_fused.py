@@ -53,7 +53,7 @@ def test_epilogue(count, width, kind, activation, has_residual, carries):
     torch.manual_seed(count + width)
     rows, residual = (torch.randn(count, width, requires_grad=True) for _ in range(2))
     weight, bias = (torch.randn(width, requires_grad=True) for _ in range(2))
-    carry = torch.randperm(count)[: count // 2].int() if carries else None
+    carry = torch.randint(count, (count // 2,)).int() if carries else None
     moments = torch.randn(width) / 10, torch.rand(width) + 0.5
     norm, theirs = {
         None: (None, rows),
@@ -72,6 +72,13 @@ def test_epilogue(count, width, kind, activation, has_residual, carries):
         torch.cat([theirs * kept, theirs[carry]]) if carries else theirs * kept,
         [rows, *[residual] * has_residual, *[weight, bias] * bool(kind)],
     )
+
+
+def test_a_batch_norm_over_some_rows_has_their_gradient():
+    rows, real = torch.randn(9, 5, requires_grad=True), torch.arange(9) < 6
+    norm = ops.Norm(torch.ones(5), torch.zeros(5), ops.column_moments(rows, real))
+    ours = ops.epilogue(rows, norm, ops.IDENTITY)[0][real]
+    assert_same_function(ours, F.batch_norm(rows[real], None, None, training=True), [rows])
 
 
 def test_column_moments_of_rows_far_from_zero():
@@ -96,6 +103,11 @@ def test_a_new_forward_pass_is_given_plain_tensors():
         def forward(self, block, h, activation):
             return super().forward(block, h.tanh(), activation)
 
+    class Mixin:
+        def forward(self, block, h, activation):
+            return h
+
+    assert not type("Mixed", (Mixin, nn.GCN), {}).is_fused
     assert nn.SAGE(3, 3, False).is_fused
     assert not Mine(3, 3, False).is_fused and not nn.SAGE(3, 3, False, "max").is_fused
 

@@ -1,7 +1,9 @@
 """What picks the best epoch: the validation score, or on a large graph an estimate of it."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from gnnscale.engine.infer import Inference, needed_nodes
 from gnnscale.engine.step import Learner
 from gnnscale.nn import Network
 from gnnscale.sampling import Neighbor, Unlabelled
+from gnnscale.store.spool import Spool
 
 SMALL = 2**21  # a pass that costs less than so many edges takes milliseconds
 SHARE = 0.08  # of an epoch's cost, that its validation may add
@@ -41,7 +44,12 @@ class Validation:
         if inference.scopes is None and data.graph.edges:
             unlabelled = Unlabelled.of(data, inference.placement.memory)
             sampler = Neighbor(unlabelled, inference.network.encoder.depth, fanouts=FANOUT)
-            graph = _sampled_graph(sampler, examples.nodes.flatten(), key.fold(1))
+            graph = _sampled_graph(
+                sampler,
+                examples.nodes.flatten(),
+                key.fold(1),
+                inference.placement.chunk_floats() // 16,
+            )
             inference = replace(inference, data=replace(data, graph=graph))
         return cls(inference, examples, is_exact=False)
 
@@ -66,8 +74,8 @@ def sample_size(
     if wish == "exact" or (wish == "auto" and (is_small or learner.sampler.steps == 1)):
         return None
     allowed = SHARE * _epoch_cost(learner)
-    least = Validation.of(inference, FEWEST).cost()
-    if wish == "auto" and Validation.of(inference, None).cost() <= max(allowed, 2 * least):
+    exact = Validation.of(inference, None).cost() if wish == "auto" else math.inf
+    if exact <= allowed or exact <= 2 * (least := Validation.of(inference, FEWEST).cost()):
         return None
     return min(max(int(FEWEST * allowed / least), FEWEST), MOST)
 
@@ -87,15 +95,30 @@ def _epoch_cost(learner: Learner) -> float:
     return 3 * sampler.steps * _cost(learner.network, rows, edges)
 
 
-def _sampled_graph(sampler: Neighbor, seeds: Tensor, key: ops.Key) -> Graph:
-    """Some edges of each node that the seeds then depend on, and none of any other."""
+def _sampled_graph(sampler: Neighbor, seeds: Tensor, key: ops.Key, chunk: int) -> Graph:
+    """Some edges of each node that the seeds then depend on, and none of any other.
+
+    They may be many, so they are drawn a chunk at a time, into mapped files.
+    """
     graph = sampler.graph
-    nodes = ops.ascending(seeds)
-    edges = sampler.choose(nodes, 0, key)
+
+    def draws() -> Iterator[tuple[Tensor, ops.Edges]]:
+        for nodes in is_needed.nonzero().squeeze(1).int().split(chunk // FANOUT + 1):
+            yield nodes, sampler.choose(nodes, 0, key)
+
+    is_needed = seeds.new_zeros(graph.nodes, dtype=torch.bool).index_fill_(0, seeds.long(), True)
     for _ in range(sampler.depth - 1):
-        nodes = ops.ascending(torch.cat([nodes, edges.sources]))
-        edges = sampler.choose(nodes, 0, key)
+        for _, edges in draws():
+            is_needed[edges.sources] = True
     indptr = torch.zeros_like(graph.indptr)
-    indptr[nodes + 1] = edges.indptr.diff()
-    sample = ops.graph_of(edges._replace(indptr=indptr.cumsum_(0)))
-    return replace(sample, whole_degree=graph.weighted_degree)
+    spools: dict[str, Spool] = {}
+    for nodes, edges in draws():
+        indptr[nodes + 1] = edges.indptr.diff()
+        for name in ("sources", "weight", "relation", "edge_ids"):
+            if (values := getattr(edges, name)) is not None:
+                values = values.numpy(force=True)
+                spools[name] = spools.get(name) or Spool(values.dtype)
+                spools[name].append(values)
+    arrays: Any = {name: torch.from_numpy(spool.array()) for name, spool in spools.items()}
+    sample = ops.graph_of(ops.Edges(indptr.cumsum_(0), types=graph.types, **arrays))
+    return replace(ops.moved(sample, indptr.device), whole_degree=graph.weighted_degree)

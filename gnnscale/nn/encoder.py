@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gnnscale import ops
 from gnnscale.core.batch import Block
 from gnnscale.nn.layer import Layer
-from gnnscale.nn.norms import NORMS, Norm
+from gnnscale.nn.norms import NORMS, NormName
 
 # Given a layer's number, its block, the fresh rows and a dropout, returns the block's whole table.
 Exchange = Callable[[int, Block, Tensor, ops.Activation], Tensor]
@@ -27,7 +27,7 @@ class Encoder(nn.Module):
         widths: list[int],  # of the features, then of each layer's output
         dropout: float,
         activation: Literal["relu", "elu"] | None,
-        norm: Norm,
+        norm: NormName,
         residual: bool,
         is_linear: bool,
     ) -> None:

@@ -33,8 +33,9 @@ class Layer(nn.Module):
     edge_floats = 4  # that it holds for each edge otherwise
 
     def __init_subclass__(cls) -> None:
-        if "forward" in vars(cls):
-            cls.is_fused = vars(cls).get("is_fused", False)
+        super().__init_subclass__()
+        author = next(kind for kind in cls.__mro__ if "forward" in vars(kind))
+        cls.is_fused = vars(cls).get("is_fused", vars(author).get("is_fused", False))
 
     @classmethod
     def check(cls, options: Options) -> None:

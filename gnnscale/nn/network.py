@@ -19,7 +19,7 @@ from gnnscale.nn.encoder import Encoder, Exchange
 from gnnscale.nn.heads import Head, NodeHead
 from gnnscale.nn.inputs import Inputs
 from gnnscale.nn.layer import Layer
-from gnnscale.nn.norms import Norm
+from gnnscale.nn.norms import NormName
 from gnnscale.nn.options import Depth, Dropout, InputDropout, Width
 from gnnscale.nn.typed import Projection
 from gnnscale.runtime.memory import Memory
@@ -50,7 +50,7 @@ class Network(nn.Module):
         dropout: Dropout = 0.0,
         input_dropout: InputDropout = 0.0,
         activation: Literal["relu", "elu"] = "relu",
-        norm: Norm = None,
+        norm: NormName = None,
         residual: bool = False,
         per_relation: bool = False,  # whether a layer that can do without the types is given them
         **options: Any,

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gnnscale import ops
 from gnnscale.core.batch import Block
 
-Norm = Literal["batch", "layer"] | None
+NormName = Literal["batch", "layer"] | None
 
 
 class NoNorm(nn.Module):

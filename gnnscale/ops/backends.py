@@ -117,7 +117,8 @@ class CpuBackend(Backend, Protocol):
     ) -> Tensor:
         """Change `grad` in place and fill `to_residual`. Return the norm's two gradients."""
 
-    def column_moments(self, rows: Tensor, /) -> tuple[Tensor, Tensor]: ...
+    def column_moments(self, rows: Tensor, /) -> tuple[Tensor, Tensor]:
+        """Each column's mean and variance."""
 
     def drop_entries(self, table: SparseRows, finish: Finish, /) -> Tensor:
         """The table's values after the finish's dropout."""

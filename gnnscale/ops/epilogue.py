@@ -48,11 +48,18 @@ def epilogue(
     `in_place` promises that nothing else reads `rows`, or the gradient of the result.
     """
     is_bare = norm is None and residual is None and carry is None
-    if fusing_backend(rows) and not is_bare:
+    moments_learn = bool(norm and norm.moments and norm.moments[0].requires_grad)
+    if fusing_backend(rows) and not is_bare and not moments_learn:
         rows = rows if in_place else _copy(rows)
         affine = (norm.weight, norm.bias) if norm else (None, None)
-        out, carried = _Fused.apply(rows, *affine, residual, norm, activation, carry, in_place)
-        return out, None if carry is None else carried
+        slots = _slots(carry, len(rows))
+        settings = _Settings(norm, activation, in_place, torch.is_grad_enabled())
+        count = 0 if carry is None else len(carry)
+        out, carried = _Fused.apply(rows, *affine, residual, slots, count, settings)
+        if carry is None:
+            return out, None
+        places = slots[carry]  # a row that is carried twice was written once
+        return out, carried if places.equal(arange(count, carry)) else carried[places]
     rows = _normalised(rows, norm) if norm else rows
     if residual is None and carry is None:
         return activate(rows, activation), None
@@ -60,6 +67,13 @@ def epilogue(
     rows = rows if residual is None else rows + residual
     carried = None if carry is None else rows.index_select(0, carry)
     return activate(rows, replace(activation, relu=False)), carried
+
+
+def _slots(carry: Tensor | None, rows: int) -> Tensor:
+    slots = torch.full((0 if carry is None else rows,), -1, dtype=torch.int32)
+    if carry is not None:
+        slots[carry] = arange(len(carry), carry)
+    return slots
 
 
 def _normalised(rows: Tensor, norm: Norm) -> Tensor:
@@ -75,6 +89,13 @@ def _copy(rows: Tensor) -> Tensor:
     return rows.clone(memory_format=torch.contiguous_format)
 
 
+class _Settings(NamedTuple):
+    norm: Norm | None
+    activation: Activation
+    in_place: bool
+    is_traced: bool
+
+
 class _Fused(torch.autograd.Function):
     """It keeps two bits and a 16-bit number for each element, where torch keeps three floats."""
 
@@ -85,17 +106,14 @@ class _Fused(torch.autograd.Function):
         weight: Tensor | None,
         bias: Tensor | None,
         residual: Tensor | None,
-        norm: Norm | None,
-        activation: Activation,
-        carry: Tensor | None,
-        in_place: bool,
+        slots: Tensor,
+        carried_rows: int,
+        settings: _Settings,
     ) -> tuple[Tensor, Tensor]:
+        norm, activation, in_place, is_traced = settings
         nothing = rows.new_empty(0)
         mean, variance = norm.moments if norm and norm.moments else (nothing, nothing)
-        slots = rows.new_full((0 if carry is None else len(rows),), -1, dtype=torch.int32)
-        carried = buffers.empty(0 if carry is None else len(carry), rows.shape[1])
-        if carry is not None:
-            slots[carry] = arange(len(carry), carry)
+        carried = buffers.empty(carried_rows, rows.shape[1])
         work = Epilogue(
             nothing if weight is None else weight.detach(),
             mean.clone(),
@@ -105,7 +123,7 @@ class _Fused(torch.autograd.Function):
             slots,
         )
         finish = activation.finish(bias, rows)
-        trace = cpu_backend().epilogue(work, finish, rows, carried, any(ctx.needs_input_grad))
+        trace = cpu_backend().epilogue(work, finish, rows, carried, is_traced)
         ctx.work = work._replace(residual=rows.new_empty(0, 0))
         ctx.scale = activation.scale
         ctx.in_place = in_place
@@ -123,4 +141,4 @@ class _Fused(torch.autograd.Function):
             ctx.work, trace, grad, to_carried.contiguous(), to_residual, ctx.scale
         )
         to_affine = sums.unbind() if len(ctx.work.weight) else (None, None)
-        return grad, *to_affine, to_residual if wants_residual else None, None, None, None, None
+        return grad, *to_affine, to_residual if wants_residual else None, None, None, None

@@ -77,8 +77,8 @@ class Epilogue(NamedTuple):
 
     weight: Floats  # of the norm, if there is one
     mean: Floats  # of each column; without it each row is standardised by its own
-    precision: Floats  # with that, 1 over each column's deviation
-    is_own_mean: bool  # whether those two are of these very rows, and so pass on a gradient
+    scales: Floats  # with that, 1 over each column's deviation
+    are_own: bool  # whether those two are of these very rows, and so pass on a gradient
     residual: Matrix
     slots: Ids  # where each row is carried to before dropout, or -1
 

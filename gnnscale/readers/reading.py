@@ -111,7 +111,7 @@ def whole_numbers(origin: str, what: str, array: np.ndarray) -> np.ndarray:
     return array.astype(np.int64)
 
 
-def _csr_rows(origin: str, matrix: Sparse, width: int) -> Iterator[tuple[slice, np.ndarray, slice]]:
+def _csr_rows(origin: str, matrix: Sparse) -> Iterator[tuple[slice, np.ndarray, slice]]:
     """Ranges of a CSR matrix's rows, each with the row of each of its entries and their range."""
     indptr = matrix["indptr"]
     if (
@@ -121,7 +121,7 @@ def _csr_rows(origin: str, matrix: Sparse, width: int) -> Iterator[tuple[slice, 
         or indptr[[0, -1]].tolist() != [0, len(matrix["indices"])]
     ):
         raise UserError(f"{origin}: indptr does not fit indices. Save the matrix again as CSR.")
-    for rows in row_ranges(len(indptr) - 1, width):
+    for rows in row_ranges(len(indptr) - 1, int(indptr[-1]) // len(indptr)):
         sizes = np.diff(indptr[rows.start : rows.stop + 1])
         entries = slice(*indptr[[rows.start, rows.stop]])
         yield rows, np.repeat(np.arange(rows.start, rows.stop), sizes), entries
@@ -136,7 +136,7 @@ def sparse_edges(origin: str, matrix: Sparse, is_weighted: bool = False) -> Iter
     weights = None if weights is None or (weights == 1).all() else weights
     return (
         EdgeChunk(rows, indices[part], None if weights is None else weights[part])
-        for _, rows, part in _csr_rows(origin, matrix, len(indices) // len(matrix["indptr"]))
+        for _, rows, part in _csr_rows(origin, matrix)
     )
 
 
@@ -153,12 +153,10 @@ def sparse_features(origin: str, matrix: Sparse) -> tuple[int, int, SparseChunks
             f"{MOST_FEATURES:,} columns."
         )
 
-    per_row = len(indices) // max(height, 1)
-
     def compressed() -> Iterator[Any]:
         import scipy.sparse
 
-        for part, rows, entries in _csr_rows(origin, matrix, per_row):
+        for part, rows, entries in _csr_rows(origin, matrix):
             places = rows - part.start, indices[entries]
             shape = part.stop - part.start, width
             yield scipy.sparse.csr_array((values[entries].astype(np.float32), places), shape)

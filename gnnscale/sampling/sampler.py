@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from gnnscale import ops
@@ -32,7 +33,8 @@ class Unlabelled:
 
     @cached_property
     def features(self) -> Tensor:
-        return dense_features(self.table, self.folder)
+        features = dense_features(self.table, self.folder)
+        return features.float() if features.dtype == torch.bfloat16 else features
 
     @classmethod
     def of(cls, data: Dataset, memory: Memory) -> "Unlabelled":

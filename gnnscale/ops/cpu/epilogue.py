@@ -41,7 +41,7 @@ def _standardise(work: Epilogue, rows: Matrix, v: int) -> tuple[float, float]:
         lanes = width - column
         row = load(rows, v * width + column, lanes)
         if len(work.mean):
-            row = (row - load(work.mean, column, lanes)) * load(work.precision, column, lanes)
+            row = (row - load(work.mean, column, lanes)) * load(work.scales, column, lanes)
         else:
             row = keep(-mean + row, _first(lanes))
         store(rows, v * width + column, row, lanes)
@@ -168,7 +168,7 @@ def _backward(work: Epilogue, trace: EpilogueTrace, grads: _Grads, sums: Stack) 
 
 @kernel
 def _through_columns(
-    grad: Matrix, trace: EpilogueTrace, precision: Floats, shift: Floats, slope: Floats
+    grad: Matrix, trace: EpilogueTrace, scales: Floats, shift: Floats, slope: Floats
 ) -> None:
     width = grad.shape[1]
     for v in prange(len(grad)):
@@ -178,7 +178,7 @@ def _through_columns(
             standard = trace.factors[v, 1] * load(trace.standard, at, lanes)
             row = load(grad, at, lanes) - load(shift, column, lanes)
             row = row - standard * load(slope, column, lanes)
-            store(grad, at, row * load(precision, column, lanes), lanes)
+            store(grad, at, row * load(scales, column, lanes), lanes)
 
 
 def epilogue_backward(
@@ -193,8 +193,8 @@ def epilogue_backward(
     _backward(work, trace, _Grads(grad, to_carried, to_residual, _single(scale)), parts)
     sums = parts.sum(0)[:, : len(work.weight)]
     if len(work.mean):
-        slope, shift = sums * work.weight * (work.is_own_mean / max(len(grad), 1))
-        _through_columns(grad, trace, work.precision, shift, slope)
+        slope, shift = sums * work.weight * (work.are_own / max(len(grad), 1))
+        _through_columns(grad, trace, work.scales, shift, slope)
     return sums
 
 

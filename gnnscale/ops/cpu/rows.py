@@ -7,6 +7,7 @@ import numpy as np
 from gnnscale.ops.arrays import Bits, Matrix
 from gnnscale.ops.cpu.hashing import hash64, survivors
 from gnnscale.ops.cpu.jit import helper, inlined
+from gnnscale.ops.cpu.packed import Packed, element_bytes, locate, read, write
 from gnnscale.ops.cpu.simd import (
     REGISTER,
     STRIP,
@@ -19,7 +20,6 @@ from gnnscale.ops.cpu.simd import (
     store,
     zeros,
 )
-from gnnscale.ops.cpu.tables import Table, element_bytes, locate, read, write
 from gnnscale.ops.forms import CHANCE_BITS, Finish, Mixing
 
 RUN = 16  # edges summed in registers at a time
@@ -51,7 +51,7 @@ def prefetch_row(table: Matrix, row: int) -> None:
 
 
 @inlined
-def prefetch_part(table: Table, offset: int, columns_left: int) -> None:
+def prefetch_part(table: Packed, offset: int, columns_left: int) -> None:
     """A strip of a row, to the end of its last register. Unaligned, that is one more line."""
     address = locate(table, offset)
     last = min(columns_left + REGISTER - 1 & -REGISTER, STRIP + 1) * element_bytes(table) - 1
@@ -62,7 +62,7 @@ def prefetch_part(table: Table, offset: int, columns_left: int) -> None:
 
 
 @helper
-def gather(mixing: Mixing, table: Table, mask: Bits, first: int, count: int, out: Matrix) -> None:
+def gather(mixing: Mixing, table: Packed, mask: Bits, first: int, count: int, out: Matrix) -> None:
     """Write `count` rows of `mixing` applied to `table`, from `first` on, at the top of `out`."""
     stride = table.width
     width = stride // 2 if mixing.read_halves else stride
@@ -105,7 +105,7 @@ def edge_factor(mixing: Mixing, edge: int, source: int) -> float:
 
 @inlined
 def _own_part(
-    mixing: Mixing, table: Table, mask: Bits, v: int, width: int, out: Matrix, to: int
+    mixing: Mixing, table: Packed, mask: Bits, v: int, width: int, out: Matrix, to: int
 ) -> None:
     own = mixing.own
     u = element(own, v) if len(own) else -1 if len(mixing.indptr) else v
@@ -132,7 +132,7 @@ def row_key(finish: Finish, v: int) -> int:
 
 @helper
 def finish_rows(
-    finish: Finish, rows: Matrix, first: int, count: int, out: Table, mask: Bits
+    finish: Finish, rows: Matrix, first: int, count: int, out: Packed, mask: Bits
 ) -> None:
     """Finish the top `count` of `rows` into `out` from row `first`, and mask what passed."""
     width = out.width

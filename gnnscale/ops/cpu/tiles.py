@@ -16,9 +16,9 @@ from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack
 from gnnscale.ops.cpu import dense, sparse
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
+from gnnscale.ops.cpu.packed import Packed, read
 from gnnscale.ops.cpu.rows import LINE, OWN_AHEAD, finish_rows, gather, live_lanes, prefetch_part
 from gnnscale.ops.cpu.simd import PANEL, STRIP, keep, load, store
-from gnnscale.ops.cpu.tables import Table, read
 from gnnscale.ops.forms import Finish, Mixing, Transformed
 from gnnscale.ops.precision import Precision
 
@@ -53,7 +53,7 @@ class _Scratch(NamedTuple):
 
 @helper
 def _read_operand(
-    operand: Table, mask: Bits, first: int, count: int, out: Matrix, sums: Floats
+    operand: Packed, mask: Bits, first: int, count: int, out: Matrix, sums: Floats
 ) -> None:
     width = operand.width
     for v in range(first, first + count):
@@ -108,9 +108,9 @@ def _multiply(
 def _thread(
     mixing: Mixing,
     finish: Finish,
-    table: Table,
-    out: Table,
-    operand: Table,
+    table: Packed,
+    out: Packed,
+    operand: Packed,
     work: _Pass,
     scratch: _Scratch,
     thread: int,
@@ -142,9 +142,9 @@ def _thread(
 def _tiles(
     mixing: Mixing,
     finish: Finish,
-    table: Table,
-    out: Table,
-    operand: Table,
+    table: Packed,
+    out: Packed,
+    operand: Packed,
     work: _Pass,
     scratch: _Scratch,
 ) -> None:
@@ -205,9 +205,9 @@ def transform(
     _tiles(
         mixing,
         finish or _NO_FINISH,
-        Table.of(table),
-        Table.of(out),
-        Table.of(operand),
+        Packed.of(table),
+        Packed.of(out),
+        Packed.of(operand),
         work,
         scratch,
     )

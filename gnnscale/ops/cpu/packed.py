@@ -15,7 +15,7 @@ _NO_FLOATS = torch.empty(0)
 _NO_HALVES = torch.empty(0, dtype=torch.uint16)
 
 
-class Table(NamedTuple):
+class Packed(NamedTuple):
     """At most one of the arrays has elements."""
 
     floats: Floats
@@ -23,41 +23,43 @@ class Table(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, matrix: Tensor | None) -> "Table":
+    def of(cls, matrix: Tensor | None) -> "Packed":
         if matrix is None:
             return cls(_NO_FLOATS, _NO_HALVES, 0)
         elements = matrix.detach().view(-1)
         if matrix.dtype == torch.bfloat16:
+            if not HAS_BF16:
+                raise TypeError("This CPU's kernels take float32 rows, and no bfloat16 ones.")
             return cls(_NO_FLOATS, elements.view(torch.uint16), matrix.shape[1])
         return cls(elements, _NO_HALVES, matrix.shape[1])
 
 
 @inlined
-def _is_narrow(table: Table) -> bool:
+def _is_narrow(table: Packed) -> bool:
     return HAS_BF16 and len(table.halves) > 0
 
 
 @inlined
-def element_bytes(table: Table) -> int:
+def element_bytes(table: Packed) -> int:
     return 2 if _is_narrow(table) else 4
 
 
 @inlined
-def locate(table: Table, offset: int) -> int:
+def locate(table: Packed, offset: int) -> int:
     if _is_narrow(table):
         return address_of(table.halves, offset)
     return address_of(table.floats, offset)
 
 
 @inlined
-def read(table: Table, offset: int, count: int) -> Any:
+def read(table: Packed, offset: int, count: int) -> Any:
     if _is_narrow(table):
         return load(table.halves, offset, count)
     return load(table.floats, offset, count)
 
 
 @inlined
-def write(table: Table, offset: int, vector: Any, count: int) -> None:
+def write(table: Packed, offset: int, vector: Any, count: int) -> None:
     is_large = len(table.floats) + len(table.halves) // 2 > CACHED_FLOATS
     streams = is_large and count >= STRIP and not locate(table, offset) % 64
     if _is_narrow(table):

@@ -12,7 +12,7 @@ from sklearn import metrics
 import gnnscale
 from gnnscale.tasks.objectives import Classification, MultiLabel, Regression
 
-from support import loaded
+from support import loaded, small_npz
 
 CLASSES = ["=cmd()", "-1", "plain"]
 
@@ -173,3 +173,12 @@ def test_scores_are_scikit_learns(classes):
     )
     scores = Regression([3, 2]).scores(outputs[:, :1], labels.double())
     assert scores["r2"] == pytest.approx(metrics.r2_score(labels, 2 * outputs[:, 0] + 3))
+
+
+def test_a_matrix_in_other_units_is_refused(cli):
+    x = np.random.default_rng(0).normal(size=(8, 40))
+    source = "dataset=files", f"dataset.path={small_npz(cli.folder, x=x)}", "dataset.keep=[x]"
+    cli.train(*source, "train.epochs=1")
+    small_npz(cli.folder, x=100 * x)
+    done = cli("predict", "run", "-o", "out.csv")
+    assert done.returncode == 1 and "as if in other units" in done.stderr

@@ -7,6 +7,7 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
+from gnnscale.core.sparse import SparseRows
 from gnnscale.runtime.console import say
 
 SHOWN_CLASSES = 12
@@ -16,9 +17,10 @@ HOMOPHILY_NODES = 200_000  # it is measured on the edges of at most this many, e
 def describe(name: str, data: Dataset) -> None:
     graph = data.graph
     schema = data.schema
+    form = " (sparse)" if isinstance(data.features, SparseRows) else ""
     say(
         f"{name}: {graph.nodes:,} nodes, {graph.edges:,} directed edges (mean degree "
-        f"{graph.edges / graph.nodes:.1f}), {schema.features:,} features",
+        f"{graph.edges / graph.nodes:.1f}), {schema.features:,} features{form}",
         "bold",
     )
     for note in schema.notes:

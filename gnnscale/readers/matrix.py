@@ -8,7 +8,7 @@ from gnnscale.errors import UserError
 from gnnscale.readers import checks
 from gnnscale.readers.names import some
 from gnnscale.readers.options import ReadOptions
-from gnnscale.readers.scaling import Scaling, needs_scaling, sampled
+from gnnscale.readers.scaling import Scaling, change_of_units, needs_scaling, sampled, usual_size
 from gnnscale.readers.spec import Spec
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import row_chunks
@@ -41,6 +41,12 @@ class Matrix:
             if needs_scaling(sample) or any(np.isnan(c).any() for c in row_chunks(self.values)):
                 spec.scalings[kind] = asdict(Scaling.learn(sample))
         if kind not in spec.scalings:
+            size = usual_size(sample)
+            trained = (
+                spec.sizes.get(kind, 0) if options.saved else spec.sizes.setdefault(kind, size)
+            )
+            what = f"{self.origin}: a number of {self.name}"
+            checks.check_unchanged(options, what, change_of_units(trained, size))
             return None
         scaling = Scaling(**spec.scalings[kind])
         if len(scaling.scales) != self.values.shape[1]:

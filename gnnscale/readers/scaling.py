@@ -73,7 +73,20 @@ class Scaling:
         if not (is_judged & is_far).any():
             return None
         at = (is_judged & is_far).argmax()
-        return f"is typically {now[at]:.4g} where it was {usual[at]:.4g}, as if in other units"
+        return change_of_units(usual[at], now[at])
+
+
+def usual_size(values: np.ndarray) -> float:
+    """The median size of the numbers that are not zero, or 0 if they are too few to tell."""
+    sizes = np.abs(values[values != 0])
+    sizes = sizes[~np.isnan(sizes)]
+    return float(np.median(sizes)) if len(sizes) >= FEWEST_TO_JUDGE else 0.0
+
+
+def change_of_units(was: float, now: float) -> str | None:
+    if was and now and not was / OTHER_UNITS <= now <= was * OTHER_UNITS:
+        return f"is typically {now:.4g} where it was {was:.4g}, as if in other units"
+    return None
 
 
 def sampled(rows: np.ndarray, width: int = 1, most: int = SAMPLE_ROWS) -> np.ndarray:

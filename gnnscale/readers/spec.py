@@ -20,6 +20,7 @@ class Spec:
     matrix: int | None = None  # the width of the features that come in a file beside the tables
     matrix_lists: str | None = None  # whether a .json holds vectors or sets
     scalings: dict[str, Encoding] = field(default_factory=dict)  # of each node type's matrix
+    sizes: dict[str, float] = field(default_factory=dict)  # its usual size, if it has no scaling
     unused: list[str] = field(default_factory=list)  # arrays that are not read
     # What a newer file is taken to use, where its cells fit either way.
     decimal: str | None = None

@@ -179,7 +179,7 @@ def peer_on(graph, *arguments):
 
 
 def evaluation():
-    """Every node's output. Each side takes one pass, and then the one that is timed."""
+    """The test nodes' outputs, after a pass that is not timed. A peer gives every node's."""
     header("Graph", "Seconds", "Peer", "Speed-up", "Working MiB, ours / peer")
     for graph in ("products/4", "arxiv", "reddit/4", *graphs.PUBLIC):
         if not re.search(OPTIONS.only, graph):

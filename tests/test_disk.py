@@ -39,7 +39,8 @@ def _little_room():
     """So that a small graph takes several blocks, sweeps and pieces."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(disk, "BLOCK_BYTES", 1000)
-        patch.setattr(disk, "SEEK_BYTES", 300)
+        patch.setattr(disk, "CELL_BYTES", 400)
+        patch.setattr(disk, "SEEK_BYTES", 100)
         patch.setattr(disk, "ASKED_AHEAD", 5)
         patch.setattr(Memory, "room_for_rows", lambda *_: 4000)
         yield
@@ -55,6 +56,9 @@ def test_rows_are_the_same_whether_held_swept_or_asked_for(requests, half):
     assert served == len(requests) or len(torch.cat(requests[: served + 1]).unique()) > 100
     for rows in requests:
         assert table.take(rows).equal(matrix[rows])
+    for rows in requests:  # beside or in place of what is held
+        table.hold([rows])
+        assert all(table.take(each).equal(matrix[each]) for each in requests)
 
 
 @given(graphs, st.sampled_from([("mean", 2), ("sum", 2), ("gcn", 1)]), st.sampled_from([3, 70]))
@@ -122,6 +126,19 @@ def test_planned_steps_read_nothing_more(monkeypatch):
         learner.step(*step)
     with pytest.raises(TypeError):
         learner.step(*steps[planned])
+
+
+def test_a_cluster_is_read_as_runs_of_rows_if_the_disk_has_room_for_a_copy(monkeypatch):
+    data = dataset_on(random_graph(200, 0.04))
+    data = replace(data, features=mapped(data.features))
+    settings = "hardware.placement=disk", "sampler=cluster", "sampler.parts=8"
+    learner = parts_for(data, *settings).learner
+    nodes = learner.sampler.choose(learner.sampler.items[3:4], ops.Key.of(0))
+    assert (learner.data.features.places[nodes].diff() == 1).all()
+    assert learner.data.features.take(nodes).equal(data.features[nodes])
+    usage = shutil.disk_usage(".")._replace(free=100)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert parts_for(data, *settings).learner.data.features.places is None
 
 
 def test_the_command_says_so_and_resumes_and_predicts_exactly(cli):

@@ -28,6 +28,7 @@ from support import (
     parts_for,
     random_graph,
     small_npz,
+    some_nodes,
     train_epochs,
 )
 
@@ -96,6 +97,24 @@ def test_working_in_place_changes_no_loss(model, norm, monkeypatch):
     for kind in (nn.SAGE, nn.GAT):
         monkeypatch.setattr(kind, "is_fused", False)
     assert fused == train_epochs(learner_for(DATA, *settings), 3)
+
+
+@pytest.mark.parametrize("kind", [nn.GCN, nn.SAGE])
+def test_the_first_layers_gradient_is_whole_though_its_rows_have_none(kind):
+    graph = random_graph(300, 0.01)
+    first, second = kind(300, 70, False), kind(70, 90, False)
+    nodes = some_nodes(graph, 40)
+    block = ops.block_of(ops.in_edges(graph, nodes), nodes, graph.weighted_degree)
+    x = torch.randn(300, 300)
+    activation = ops.Activation(True, 0.5, ops.Key.of(0))
+
+    def outputs(bypassed):
+        h = ops.linear(x, first.weight[:1], first.bias, activation)
+        out = second(block, h if bypassed else h * 1, ops.IDENTITY)
+        assert ("MixFirstLayer" in out.grad_fn.next_functions[0][0].name()) == bypassed
+        return torch.cat([out, h[:40]], 1)  # which also reach the weight the usual way
+
+    assert_same_function(outputs(True), outputs(False), [first.weight, first.bias, second.weight])
 
 
 def test_a_new_forward_pass_is_given_plain_tensors():

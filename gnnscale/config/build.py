@@ -10,6 +10,7 @@ from gnnscale.config.components import Component
 from gnnscale.config.plan import Plan
 from gnnscale.config.settings import Choice, Config, Train
 from gnnscale.core.dataset import Dataset
+from gnnscale.core.disk import DiskRows
 from gnnscale.core.schema import Schema
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.loop import Limits, Loop, Step
@@ -25,9 +26,11 @@ from gnnscale.runtime.console import say
 from gnnscale.runtime.memory import Memory
 from gnnscale.sampling import Neighbor, Sampler, Unlabelled
 from gnnscale.store import prepared
+from gnnscale.store.cache import is_derived
 from gnnscale.store.source import Source
+from gnnscale.store.space import free_space
 from gnnscale.tasks import Task
-from gnnscale.transforms.features import dense_features, readable_features
+from gnnscale.transforms.features import Reordered, dense_features, readable_features
 
 Settled = dict[str, dict[str, Any]]  # for each group, what its `auto` keys came to
 
@@ -172,7 +175,28 @@ class Parts:
 
     @cached_property
     def learner(self) -> Learner:
-        return self.new_learner(self.network, self.sampler)
+        learner = self.new_learner(self.network, self.sampler)
+        return replace(learner, data=self._in_order_of_batches(learner.data))
+
+    def _in_order_of_batches(self, data: Dataset) -> Dataset:
+        """Features on disk are copied so, if the disk has room for that and for an evaluation."""
+        features = data.features
+        if not isinstance(features, DiskRows) or (order := self.sampler.node_order()) is None:
+            return data
+        copy = Reordered.of(features, order)
+        needed = features.nbytes + self.scratch_bytes
+        # Ranks must agree, though one's copy takes the room that another looks for.
+        if self.ranks.gather(is_derived(data.folder, copy) or needed < free_space())[0]:
+            return replace(data, features=copy(features, order, data.folder))
+        say(f"With {needed / 2**30:,.0f} GiB free in the cache, each step would read less")
+        return data
+
+    @cached_property
+    def scratch_bytes(self) -> int:
+        """The disk that the last evaluation takes on this machine."""
+        data = self.inference.data
+        nodes = torch.cat([data.val.nodes.flatten(), data.test.nodes.flatten()])
+        return self.inference.scratch_bytes(nodes) * self.config.hardware.processes
 
     def new_learner(self, network: Network, sampler: Sampler) -> Learner:
         train = self.train

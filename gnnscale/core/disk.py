@@ -9,7 +9,8 @@ from torch import Tensor
 from gnnscale.runtime.console import track
 from gnnscale.runtime.reading import file_at
 
-BLOCK_BYTES = 2**25  # read at a time
+BLOCK_BYTES = 2**25  # the most that is read at a time
+CELL_BYTES = 2**18  # the least
 SEEK_BYTES = 2**14  # a sweep reads about so much in the time of one row that is asked for ahead
 ASKED_AHEAD = 2**12  # rows
 
@@ -23,11 +24,13 @@ class DiskRows:
     device = torch.device("cpu")
     requires_grad = False
 
-    def __init__(self, mapped: Tensor, room: int) -> None:
+    def __init__(self, mapped: Tensor, room: int, places: Tensor | None = None) -> None:
+        """`places` has each row's place in the file, if it holds them in another order."""
         file = file_at(mapped.data_ptr())
         assert file is not None and mapped.is_contiguous()
         self.mapped = mapped
         self.room = room
+        self.places = places
         self.shape = mapped.shape
         self.dtype = mapped.dtype
         self.nbytes = mapped.nbytes
@@ -42,75 +45,92 @@ class DiskRows:
 
     def split(self, rows: int) -> tuple[Tensor, ...]:
         """Read in order, the mapping itself is fast."""
+        assert self.places is None
         return self.mapped.split(rows)
 
     def release(self) -> None:
         self._held = self.mapped.new_empty(0, self.shape[1])
-        self._slots: Tensor | None = None  # each row's place in `_held`, or -1
+        self._count = 0
+        self._slots: Tensor | None = None  # for each place in the file, that in `_held` or -1
 
-    def blocks(self, firsts: Iterable[int] | None = None) -> Iterator[tuple[int, Tensor]]:
-        """Runs of rows in order, each with its first row's number, and valid until the next."""
-        firsts = list(range(0, len(self), self.block_rows) if firsts is None else firsts)
-        spans = [
-            (
-                self.offset + first * self.row_bytes,
-                min(self.block_rows, len(self) - first) * self.row_bytes,
-            )
-            for first in firsts
-        ]
-        for first, read in zip(track(firsts, "Reading rows"), self.file.sweep(spans), strict=True):
-            yield first, torch.from_numpy(read).view(self.dtype).view(-1, self.shape[1])
+    def blocks(self) -> Iterator[tuple[int, Tensor]]:
+        """All the rows in order: each block's first row's number, and its rows until the next."""
+        assert self.places is None
+        firsts = range(0, len(self), self.block_rows)
+        return self._sweep([(first, min(first + self.block_rows, len(self))) for first in firsts])
 
     def hold(self, requests: Iterable[Tensor]) -> int:
         """Return how many of the requests, each some rows, are now served from memory.
 
-        That is at least the first.
+        That is at least the first. What was held before stays, if there is room for both.
         """
-        wanted = np.zeros(len(self), bool)
-        most = self.room // self.row_bytes
-        count = served = 0
-        for request in requests:
-            asked = request.numpy(force=True)
-            new = np.unique(asked[~wanted[asked]])
-            if served and count + len(new) > most:
-                break
-            wanted[new] = True
-            count += len(new)
-            served += 1
-        rows = torch.from_numpy(np.flatnonzero(wanted))
-        if self._slots is not None and (self._slots[rows] >= 0).all():
-            return served
-        self._slots = None
-        if len(self._held) < count:  # else its pages are used again
-            self.release()
-            self._held = self.mapped.new_empty(count + count // 64, self.shape[1])
-        self._read(rows, self._held[:count])
-        slots = torch.full((len(self),), -1, dtype=torch.int32)
-        self._slots = slots.index_copy_(0, rows, torch.arange(count, dtype=torch.int32))
+        most = min(self.room // self.row_bytes, len(self))
+        wanted, served = self._union(requests, most)
+        if self._slots is None:
+            self._slots = torch.full((len(self),), -1, dtype=torch.int32)
+        missing = wanted[self._slots[wanted] < 0]
+        if self._count + len(missing) > len(self._held):
+            missing = wanted
+            self._slots.fill_(-1)
+            self._count = 0
+        if len(missing) > len(self._held):  # only the pages that are filled take memory
+            self._held = self.mapped.new_empty(max(most, len(missing)), self.shape[1])
+        end = self._count + len(missing)
+        self._read(missing, self._held[self._count : end])
+        self._slots[missing] = torch.arange(self._count, end, dtype=torch.int32)
+        self._count = end
         return served
 
     def take(self, rows: Tensor) -> Tensor:
-        if self._slots is not None and ((slots := self._slots.index_select(0, rows)) >= 0).all():
+        places = self._places_of(rows)
+        if self._slots is not None and ((slots := self._slots.index_select(0, places)) >= 0).all():
             return self._held.index_select(0, slots)
-        ascending, places = rows.long().unique(return_inverse=True)
+        ascending, order = places.long().unique(return_inverse=True)
         out = self.mapped.new_empty(len(ascending), self.shape[1])
         self._read(ascending, out)
-        return out if len(rows) == len(out) and ascending.equal(rows.long()) else out[places]
+        return out if ascending.equal(places.long()) else out[order]
 
-    def _read(self, rows: Tensor, out: Tensor) -> None:
-        """Each block that holds enough of the ascending rows is read whole."""
-        firsts = torch.arange(0, len(self) + self.block_rows, self.block_rows)
-        bounds = torch.searchsorted(rows, firsts)
-        counts = bounds.diff()
-        is_swept = counts * SEEK_BYTES > self.block_rows * self.row_bytes
-        for first, block in self.blocks(firsts[:-1][is_swept].tolist()):
-            part = slice(*bounds[first // self.block_rows :][:2].tolist())
-            torch.index_select(block, 0, rows[part] - first, out=out[part])
-        places = (~is_swept).repeat_interleave(counts).nonzero().squeeze(1).split(ASKED_AHEAD)
-        self._ask_for(rows[places[0]])
-        for part, following in zip(places, [*places[1:], places[0][:0]], strict=True):
-            self._ask_for(rows[following])
-            out[part] = self.mapped[rows[part]]
+    def _places_of(self, rows: Tensor) -> Tensor:
+        return rows if self.places is None else self.places.index_select(0, rows)
 
-    def _ask_for(self, rows: Tensor) -> None:
-        self.file.will_need(self.offset + rows.numpy() * self.row_bytes, self.row_bytes)
+    def _union(self, requests: Iterable[Tensor], most: int) -> tuple[Tensor, int]:
+        """The ascending places of the first requests' rows, and how many requests those are."""
+        is_wanted = np.zeros(len(self), bool)
+        count = served = 0
+        for request in requests:
+            places = self._places_of(request.cpu()).numpy()
+            new = np.sort(places[~is_wanted[places]])
+            count += int(np.count_nonzero(np.diff(new, prepend=-1)))
+            if served and count > most:
+                break
+            is_wanted[new] = True
+            served += 1
+        return torch.from_numpy(np.flatnonzero(is_wanted)), served
+
+    def _read(self, places: Tensor, out: Tensor) -> None:
+        """Each cell of the file that holds enough of the ascending places is read whole."""
+        cell_rows = max(1, CELL_BYTES // self.row_bytes)
+        cells, counts = (places // cell_rows).unique_consecutive(return_counts=True)
+        is_swept = counts * SEEK_BYTES > cell_rows * self.row_bytes
+        firsts = (cells[is_swept] * cell_rows).numpy()
+        # Cells that follow each other within a block make one read.
+        is_apart = (np.diff(firsts) > cell_rows) | (np.diff(firsts // self.block_rows) > 0)
+        runs = np.split(firsts, np.flatnonzero(is_apart) + 1) if len(firsts) else []
+        spans = [(int(run[0]), min(int(run[-1]) + cell_rows, len(self))) for run in runs]
+        for first, rows in self._sweep(spans):
+            part = slice(*places.numpy().searchsorted([first, first + len(rows)]))
+            torch.index_select(rows, 0, places[part] - first, out=out[part])
+        parts = (~is_swept).repeat_interleave(counts).nonzero().squeeze(1).split(ASKED_AHEAD)
+        self._ask_for(places[parts[0]])
+        for part, following in zip(parts, [*parts[1:], parts[0][:0]], strict=True):
+            self._ask_for(places[following])
+            out[part] = self.mapped[places[part]]
+
+    def _sweep(self, spans: list[tuple[int, int]]) -> Iterator[tuple[int, Tensor]]:
+        size = self.row_bytes
+        reads = self.file.sweep([(self.offset + a * size, (b - a) * size) for a, b in spans])
+        for (first, _), read in zip(track(spans, "Reading rows"), reads, strict=True):
+            yield first, torch.from_numpy(read).view(self.dtype).view(-1, self.shape[1])
+
+    def _ask_for(self, places: Tensor) -> None:
+        self.file.will_need(self.offset + places.numpy() * self.row_bytes, self.row_bytes)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from gnnscale.core.disk import DiskRows
 from gnnscale.nn import Network
 from gnnscale.runtime.resident import MIB
 from gnnscale.sampling import Unlabelled
@@ -49,7 +50,8 @@ class Chooser:
         graph = self.data.graph
         labels = self.data.examples
         rows = [graph.nodes] * self.network.encoder.depth
-        is_small = labels <= SEEDS[-1] and graph.edges <= MOST_FULL_EDGES
+        is_in_memory = not isinstance(self.data.table, DiskRows)
+        is_small = labels <= SEEDS[-1] and graph.edges <= MOST_FULL_EDGES and is_in_memory
         if not is_small or step_bytes(self.network, rows, self.degree) >= self.room:
             return None
         reason = f"the graph is small enough to be exact, and its {labels:,} labels make one batch"
@@ -65,7 +67,10 @@ class Chooser:
         setting, sized = self._grow(
             [Setting("neighbor", {"batch_size": size, "fanouts": FANOUT}) for size in SEEDS]
         )
-        return setting, f"neighbour sampling is unbiased and needs no preparation; {sized}"
+        reason = "neighbour sampling is unbiased and needs no preparation"
+        if isinstance(self.data.table, DiskRows):
+            reason += ", nor a second copy of the features, which stay on the disk"
+        return setting, f"{reason}; {sized}"
 
     def _cluster(self) -> tuple[Setting, str]:
         nodes = self.data.graph.nodes

@@ -38,6 +38,7 @@ class _Table:
     degree: Tensor
     ids: Tensor | None  # each row's node in the whole graph
     row_of: Tensor | None = None  # each of the scope's nodes; None where they all have a row
+    are_products: bool = False  # whether they have been multiplied by the last layer's weight
 
     @classmethod
     def of(cls, scope: Scope, nodes: Tensor, rows: Table) -> "_Table":
@@ -83,15 +84,15 @@ class Inference:
         """The most that a pass for these nodes keeps on disk at once."""
         encoder = self.network.encoder
         graph = self.data.graph
-        size = encoder.table_type(self.placement.precision, self.placement.device).itemsize
-        widths = encoder.widths[1:-1]
+        size = self._table_type.itemsize
         if self.scopes or not self.placement.goes_to_disk(
-            size * graph.nodes * max(widths, default=0)
+            size * graph.nodes * max(encoder.widths[1:])
         ):
             return 0
         needed = needed_nodes(graph, nodes, encoder.depth, self.placement.chunk_floats())
-        tables = (size * len(rows) * width for rows, width in zip(needed, widths, strict=False))
-        on_disk = [table * self.placement.goes_to_disk(table) for table in tables]
+        tables = zip(needed, self._tables(graph, needed), strict=False)
+        sizes = (size * len(rows) * width for rows, (width, _) in tables)
+        on_disk = [each * self.placement.goes_to_disk(each) for each in sizes]
         return max(map(sum, pairwise([0, *on_disk])), default=0)
 
     def scopes_of(self, nodes: Tensor) -> Iterator[Scope]:
@@ -104,22 +105,54 @@ class Inference:
         Two tables are alive, and the first one's product with a weight if there is room.
         """
         self.network.eval()
-        encoder = self.network.encoder
-        dtype = encoder.table_type(self.placement.precision, self.placement.device)
         budget = self.chunk_floats or self.placement.chunk_floats()
+        graph = scope.graph
         features = self.data.features
         if scope.ids is not None:
             features = ops.fetch_rows(features, scope.ids, self.placement.device)
-        table = _Table(features, scope.graph.weighted_degree, scope.ids)
-        for layer, nodes in enumerate(needed_nodes(scope.graph, scope.seeds, depth, budget)):
-            if layer == depth - 1:
-                yield from self._layer(layer, scope.graph, nodes, table, budget, None)
-                return
-            out = self.placement.table(len(nodes), encoder.widths[layer + 1], dtype)
-            yield from self._layer(layer, scope.graph, nodes, table, budget, out)
-            if isinstance(table.rows, DiskRows) and self.placement.goes_to_disk(out.nbytes):
+        table = _Table(features, graph.weighted_degree, scope.ids)
+        needed = needed_nodes(graph, scope.seeds, depth, budget)
+        for layer, (width, weight) in enumerate(self._tables(graph, needed)):
+            nodes = needed[layer]
+            out = self.placement.table(len(nodes), width, self._table_type)
+            if weight is None:
+                yield from self._layer(layer, graph, nodes, table, budget, out)
+            else:
+                chunks = self._layer(layer, graph, nodes, table, budget, None)
+                yield from self._multiplied(chunks, weight, out)
+            rows = self.placement.readable(out, 2 * out.nbytes) if weight is None else out
+            if isinstance(table.rows, DiskRows) and isinstance(rows, DiskRows):
                 table.rows.release()
-            table = _Table.of(scope, nodes, self.placement.readable(out, 2 * out.nbytes))
+            table = replace(_Table.of(scope, nodes, rows), are_products=weight is not None)
+            del out, rows  # or the table would outlive the next layer
+        yield from self._layer(depth - 1, graph, needed[-1], table, budget, None)
+
+    @property
+    def _table_type(self) -> torch.dtype:
+        return self.network.encoder.table_type(self.placement.precision, self.placement.device)
+
+    def _tables(self, graph: Graph, needed: list[Tensor]) -> list[tuple[int, Tensor | None]]:
+        """Each hidden table's width, and the last layer's weight where it is kept times that."""
+        encoder = self.network.encoder
+        tables: list[tuple[int, Tensor | None]] = [
+            (w, None) for w in encoder.widths[1 : len(needed)]
+        ]
+        weight = encoder.last_weight() if len(needed) == encoder.depth > 1 else None
+        if weight is not None:
+            rows = len(needed[-2])
+            wide, narrow = (self.placement.goes_to_disk(4 * rows * w) for w in weight.shape[1:])
+            if not narrow and (wide or _edges_of(graph, needed[-1]) > 2 * rows):
+                tables[-1] = weight.shape[2], weight
+        return tables
+
+    def _multiplied(self, chunks: Iterator[Chunk], weight: Tensor, out: Tensor) -> Iterator[Chunk]:
+        done = 0
+        for chunk in chunks:
+            place = out[done : done + len(chunk.nodes)]
+            done += len(place)
+            with ops.products_in(self.placement.precision):
+                ops.put(ops.linear(chunk.rows, weight, None, ops.Activation(out=place)), place)
+            yield chunk
 
     def _layer(
         self,
@@ -137,7 +170,10 @@ class Inference:
         for part, block, read in pieces(layer, graph, nodes, table, budget):
             place = None if out is None else out[done : done + len(part)]
             done += len(part)
-            rows = self._apply(layer, block, read, place)
+            if table.are_products:
+                rows = self.network.encoder.apply_last_to_products(block, cast(Tensor, read))
+            else:
+                rows = self._apply(layer, block, read, place)
             del block, read  # or two pieces would be in memory at once
             if place is not None:
                 ops.put(rows, place)
@@ -162,7 +198,7 @@ class Inference:
     ) -> Iterator[_Piece]:
         """As many destinations as have room for their sums. Each piece reads the table once."""
         encoder = self.network.encoder
-        floats = encoder.widths[layer + 1] * (2 if encoder.residual else 1) + 8
+        floats = encoder.widths[layer + 1] * (2 if encoder.residual else 1) + 6
         room = ops.room_for_sums(cast(DiskRows, table.rows))
         edge_cost = 3 if graph.has_edge_data or table.row_of is not None else 1
         for part in track(ops.split(graph, nodes, room, floats, edge_cost), f"Layer {layer + 1}"):

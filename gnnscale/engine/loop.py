@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.core.dataset import Examples
+from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.disk import DiskRows
 from gnnscale.engine.evaluation import Evaluation, evaluate
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.step import Learner
@@ -95,6 +96,7 @@ class Loop:
         while not self.should_stop:
             with observer.training():
                 self._train(observer)
+            self._make_room(self.inference.data)
             learner.ranks.average_buffers(learner.network)
             with observer.evaluating():
                 (val,) = self._evaluate(self.validation.inference, self.validation.examples)
@@ -154,6 +156,7 @@ class Loop:
     def _train(self, observer: Observer) -> None:
         progress = self.progress
         learner = self.learner
+        self._make_room(learner.data)
         learner.start_epoch()
         ranks = learner.ranks
         batches = learner.sampler.epoch(self._key(progress.epoch), ranks.rank, ranks.count)
@@ -178,6 +181,12 @@ class Loop:
         except KeyboardInterrupt:
             self._count(losses)
             raise
+
+    def _make_room(self, for_data: Dataset) -> None:
+        """Training may read a part or a copy of the features. Only one table's rows are held."""
+        for data in (self.learner.data, self.inference.data):
+            if data.features is not for_data.features and isinstance(data.features, DiskRows):
+                data.features.release()
 
     def _plan(self, batches: list[Tensor], observer: Observer) -> int:
         """How many of these next steps can now be taken without waiting for the disk."""

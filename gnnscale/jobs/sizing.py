@@ -5,6 +5,7 @@ from dataclasses import replace
 from gnnscale import ops
 from gnnscale.config.build import Parts
 from gnnscale.config.settings import Choice
+from gnnscale.core.disk import DiskRows
 from gnnscale.engine.auto import Chooser, Setting
 from gnnscale.runtime.meter import Meter
 from gnnscale.runtime.resident import MIB
@@ -29,6 +30,9 @@ def choose_sampler(parts: Parts, meter: Meter) -> tuple[Choice, str]:
                 trial.backward(items, ops.Key.of(step, device=home))
         return meter.last["working"] * MIB
 
-    chooser = Chooser(parts.network, parts.unlabelled, parts.placement.free_bytes(), measure)
+    free = parts.placement.free_bytes()
+    if isinstance(table := parts.unlabelled.table, DiskRows) and not parts.config.hardware.on_gpu:
+        free -= table.room
+    chooser = Chooser(parts.network, parts.unlabelled, free, measure)
     setting, reason = parts.ranks.gather(chooser.choose())[0]
     return choice_of(setting), reason

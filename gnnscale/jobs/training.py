@@ -103,20 +103,12 @@ class Training:
         if parts.plan.candidates:
             self._choose_sampler()
         with self.meter.phase("prepare"):
+            check_space(parts.scratch_bytes, "An exact evaluation", "lower model.hidden")
             parts.sampler  # noqa: B018 (what it keeps on a GPU is not a step's)
             self.meter.mark_idle_on_gpu()
             self.loop = parts.loop
-            self._check_space()
         self.result.seconds.precompute = round(self.meter.seconds["prepare"] - reading_seconds, 6)
         self._describe()
-
-    def _check_space(self) -> None:
-        """Now, and not when the last evaluation runs out of it."""
-        parts = self.parts
-        data = parts.inference.data
-        nodes = torch.cat([data.val.nodes.flatten(), data.test.nodes.flatten()])
-        size = parts.inference.scratch_bytes(nodes) * self.job.local_ranks
-        check_space(size, "The hidden rows of an exact evaluation", "lower model.hidden")
 
     def _choose_sampler(self) -> None:
         with self.meter.phase("prepare"):

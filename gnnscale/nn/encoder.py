@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -85,6 +85,19 @@ class Encoder(nn.Module):
         residual = ops.take_rows(h, block.own) if self._is_linked(number) else None
         after = ops.Activation(out=out if self.layers[number].is_fused else None)
         return self._hidden(number, block, h, after, residual, None)[0]
+
+    def last_weight(self) -> Tensor | None:
+        """What the last layer's table may be multiplied by as it is made, if that narrows it."""
+        weight = (
+            ops.side_by_side(self.layers[-1].get_parameter("weight")) if self.is_linear else None
+        )
+        return weight if weight is not None and weight.shape[2] < weight.shape[1] else None
+
+    def apply_last_to_products(self, block: Block, products: Tensor) -> Tensor:
+        layer: Any = self.layers[-1]
+        return ops.convolve_products(
+            block, products, len(layer.weight) == 2, layer.bias, layer.reduce
+        )
 
     def _is_linked(self, number: int) -> bool:
         is_hidden = 0 < number < self.depth - 1

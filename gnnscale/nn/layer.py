@@ -95,6 +95,7 @@ class GCN(Layer):
 
     def __init__(self, inputs: int, outputs: int, last: bool) -> None:
         super().__init__()
+        self.reduce: ops.Reduce = "gcn"
         self.weight = glorot(1, inputs, outputs)
         self.bias = zeros(outputs)
 
@@ -103,4 +104,4 @@ class GCN(Layer):
         return True
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
-        return ops.convolve(block, h, self.weight, self.bias, "gcn", activation)
+        return ops.convolve(block, h, self.weight, self.bias, self.reduce, activation)

@@ -32,9 +32,16 @@ from gnnscale.ops.epilogue import Norm, column_moments, epilogue
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
 from gnnscale.ops.linear import activate, aggregate, drop_features, linear
-from gnnscale.ops.mixing import Reduce
+from gnnscale.ops.mixing import Reduce, side_by_side
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
-from gnnscale.ops.ordering import Chunks, convolve, multiplies_first, project, trim_table
+from gnnscale.ops.ordering import (
+    Chunks,
+    convolve,
+    convolve_products,
+    multiplies_first,
+    project,
+    trim_table,
+)
 from gnnscale.ops.precision import Precision, current_precision, products_in
 from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, put, rows_read, stage, take_rows
 from gnnscale.ops.streaming import room_for_sums, stream
@@ -58,6 +65,7 @@ __all__ = [
     "column_moments",
     "compact",
     "convolve",
+    "convolve_products",
     "current_precision",
     "distinct",
     "drop_features",
@@ -87,6 +95,7 @@ __all__ = [
     "rows_read",
     "sample_edges",
     "select",
+    "side_by_side",
     "split",
     "stage",
     "stream",

@@ -120,6 +120,18 @@ class CpuBackend(Backend, Protocol):
     def column_moments(self, rows: Tensor, /) -> tuple[Tensor, Tensor]:
         """Each column's mean and variance."""
 
+    def correlate_mixed(
+        self,
+        mixing: Mixing,
+        table: Tensor,
+        operand_mixing: Mixing,
+        operand: Tensor,
+        mask: Tensor | None,
+        precision: Precision,
+        /,
+    ) -> Transformed:
+        """The `sums` of `transform`, for an operand that is mixed a tile at a time, then masked."""
+
     def drop_entries(self, table: SparseRows, finish: Finish, /) -> Tensor:
         """The table's values after the finish's dropout."""
 

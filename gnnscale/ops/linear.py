@@ -14,7 +14,7 @@ from gnnscale.core.batch import Block
 from gnnscale.core.sparse import SparseRows
 from gnnscale.core.table import Table
 from gnnscale.ops.activation import IDENTITY, Activation
-from gnnscale.ops.backends import backend, cpu_backend
+from gnnscale.ops.backends import backend, cpu_backend, fusing_backend
 from gnnscale.ops.edges import arange
 from gnnscale.ops.forms import Mixing
 from gnnscale.ops.mixing import Reduce, aggregation, backwards
@@ -37,10 +37,12 @@ class _Transform(torch.autograd.Function):
     ) -> Tensor:
         ctx.mixing = mixing
         ctx.block = block
+        ctx.bias = bias
         ctx.scale = activation.scale
         ctx.dtype = table.dtype
         ctx.precision = current_precision()
         ctx.groups = 1 if weight is None or mixing.write_halves else len(weight)
+        ctx.is_first_layer = weight is not None and ctx.groups == 1 and not table.requires_grad
         out, mask, _, rows, _ = backend(table).transform(
             mixing,
             table,
@@ -69,8 +71,7 @@ class _Transform(torch.autograd.Function):
         to_table = to_weight = to_bias = grad_sums = None
         no_finish = IDENTITY.finish(None, grad)
         if wants_table and weight is None:
-            back = _scaled(backwards(mixing, ctx.block), scale)
-            back = back._replace(read_halves=mixing.write_halves, write_halves=mixing.read_halves)
+            back = _scaled(_transposed(mixing, ctx.block), scale)
             to_table = kernels.transform(
                 back, grad, no_finish, ctx.precision, table_mask=mask, dtype=ctx.dtype
             ).out
@@ -105,6 +106,48 @@ class _Transform(torch.autograd.Function):
         return to_table, to_weight, to_bias, None, None, None
 
 
+class _MixFirstLayer(torch.autograd.Function):
+    """mixing(rows), for rows of a `_Transform` that wants only its weight's and bias's gradients.
+
+    It gives those directly, so the rows' own gradient, a step's largest array, is never made.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        weight: Tensor,
+        bias: Tensor | None,
+        rows: Tensor,
+        maker: Any,
+        mixing: Mixing,
+        block: Block,
+    ) -> Tensor:
+        table, _, mask = maker.saved_tensors
+        ctx.save_for_backward(table, mask)
+        ctx.state = maker, mixing, block, weight.shape
+        return transform(rows, None, None, mixing, block, Activation(dtype=rows.dtype))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        maker, mixing, block, shape = ctx.state
+        table, mask = ctx.saved_tensors
+        back = _transposed(mixing, block)
+        made = cpu_backend().correlate_mixed(
+            maker.mixing, table, back, grad.contiguous(), mask, maker.precision
+        )
+        to_bias = made.operand_sums * maker.scale if ctx.needs_input_grad[1] else None
+        return made.sums.reshape(shape) * maker.scale, to_bias, None, None, None, None
+
+
+def mix(table: Tensor, mixing: Mixing, block: Block) -> Tensor:
+    """mixing(table), with as many bits as the table."""
+    maker: Any = table.grad_fn
+    if getattr(maker, "is_first_layer", False) and fusing_backend(table):
+        weight = maker.saved_tensors[1]
+        return _MixFirstLayer.apply(weight, maker.bias, table.detach(), maker, mixing, block)
+    return transform(table, None, None, mixing, block, Activation(dtype=table.dtype))
+
+
 class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, table: SparseRows, rows: Tensor) -> Tensor:
@@ -115,6 +158,11 @@ class _SparseProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         table, rows = ctx.operands
         return cpu_backend().correlate_entries(table, rows, grad.contiguous()), None, None
+
+
+def _transposed(mixing: Mixing, block: Block | None) -> Mixing:
+    back = backwards(mixing, block)
+    return back._replace(read_halves=mixing.write_halves, write_halves=mixing.read_halves)
 
 
 def _scaled(mixing: Mixing, factor: float) -> Mixing:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from torch import Tensor
+
 from gnnscale.core.batch import Block, once_per_block
 from gnnscale.ops.backends import backend
 from gnnscale.ops.edges import arange
@@ -26,6 +28,16 @@ def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
     if reduce == "mean":
         mixing = mixing._replace(row_scale=1 / degree.where(degree > 0, 1))
     return mixing._replace(write_halves=True) if with_own else mixing._replace(own=block.own[:0])
+
+
+def side_by_side(weight: Tensor) -> Tensor:
+    """A weight's parts as one, whose product has the own half and then the neighbours'."""
+    return weight.transpose(0, 1).reshape(1, weight.shape[1], -1)
+
+
+def of_products(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
+    """The aggregation of a table of such products."""
+    return aggregation(block, reduce, with_own)._replace(read_halves=with_own, write_halves=False)
 
 
 @once_per_block

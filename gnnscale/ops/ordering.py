@@ -13,8 +13,8 @@ from gnnscale.core.sparse import SparseRows
 from gnnscale.core.table import Table
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
-from gnnscale.ops.linear import aggregate, linear, transform
-from gnnscale.ops.mixing import Reduce, aggregation
+from gnnscale.ops.linear import aggregate, linear, mix, transform
+from gnnscale.ops.mixing import Reduce, aggregation, of_products, side_by_side
 from gnnscale.ops.staging import put
 from gnnscale.ops.streaming import stream
 
@@ -123,10 +123,8 @@ def convolve(
         aggregates = _fixed_aggregate(block, table, reduce, with_own)
         return linear(aggregates, weight.reshape(1, -1, out), bias, activation)
     if multiplies_first(block, table, out, width, weight.numel()):
-        block, table = project(block, table, weight.transpose(0, 1).reshape(1, width, -1))
-        mixing = aggregation(block, reduce, with_own)
-        mixing = mixing._replace(read_halves=with_own, write_halves=False)
-        return transform(table, None, bias, mixing, block, activation)
+        block, products = project(block, table, side_by_side(weight))
+        return convolve_products(block, products, with_own, bias, reduce, activation)
     if table.requires_grad and block.table_rows > 1.5 * block.destinations:
         # The fused backward pass would multiply, and keep, every row of the table.
         aggregates = _aggregate(block, table, reduce, with_own)
@@ -134,10 +132,20 @@ def convolve(
     return transform(table, weight, bias, aggregation(block, reduce, with_own), block, activation)
 
 
+def convolve_products(
+    block: Block,
+    products: Tensor,
+    with_own: bool,
+    bias: Tensor | None,
+    reduce: Reduce,
+    activation: Activation = IDENTITY,
+) -> Tensor:
+    """The rest of `convolve`, for a table that has been multiplied by the weight `side_by_side`."""
+    return transform(products, None, bias, of_products(block, reduce, with_own), block, activation)
+
+
 def _aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool) -> Tensor:
-    """With as many bits as the table."""
-    mixing = aggregation(block, reduce, with_own)
-    return transform(table, None, None, mixing, block, Activation(dtype=table.dtype))
+    return mix(table, aggregation(block, reduce, with_own), block)
 
 
 _fixed_aggregate = once_per_block(_aggregate)

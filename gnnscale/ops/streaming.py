@@ -14,10 +14,10 @@ from gnnscale.core.disk import DiskRows
 from gnnscale.ops import buffers
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.linear import linear
-from gnnscale.ops.mixing import Reduce, aggregation
+from gnnscale.ops.mixing import Reduce, of_products, side_by_side
 from gnnscale.ops.staging import put
 
-RUN_SHARE = 0.2  # of the table's room, for a run's product; each run costs a look at every edge
+RUN_SHARE = 0.12  # of the table's room, for a run's product; each run costs a look at every edge
 
 
 def room_for_sums(table: DiskRows) -> int:
@@ -38,11 +38,11 @@ def stream(
 
     table.release()
     with_own = weight is not None and len(weight) == 2
-    mixing = aggregation(block, reduce, with_own)._replace(read_halves=with_own, write_halves=False)
+    mixing = of_products(block, reduce, with_own)
     sums = buffers.empty(block.destinations, table.shape[1] if weight is None else weight.shape[2])
     sums.zero_()
     if weight is not None:
-        weight = weight.transpose(0, 1).reshape(1, table.shape[1], -1)
+        weight = side_by_side(weight)
     width = sums.shape[1] * (1 + with_own)
     blocks = max(1, int(RUN_SHARE * table.room) // (4 * width * table.block_rows))
     run = buffers.empty(min(blocks * table.block_rows, len(table)), width)

@@ -56,6 +56,9 @@ class Cluster(SubgraphSampler):
     def choose(self, items: Tensor, key: ops.Key) -> Tensor:
         return ops.in_edges(self.members, items).sources
 
+    def node_order(self) -> Tensor | None:
+        return None if self.uses_history else self.members.indices  # those read their borders too
+
     def settings(self) -> dict[str, Any]:
         parts = self.partition.parts
         return {**super().settings(), "parts": parts, "edges_cut": round(self.cut, 4)}

@@ -78,6 +78,10 @@ class Sampler:
         """The graphs that these nodes are evaluated on, for a run of them each."""
         raise NotImplementedError
 
+    def node_order(self) -> Tensor | None:
+        """An order of all the nodes in which each batch is a few runs, if there is one."""
+        return None
+
     def fixed_rows(self) -> list[int] | None:
         """Each layer's rows, if every batch can be made to fit arrays of one size."""
         return None

@@ -19,6 +19,14 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode(errors="surrogateescape")).hexdigest()[:16]
 
 
+def is_derived(parent: Path | None, key: object) -> bool:
+    return parent is not None and _folder_of(parent, key).exists()
+
+
+def _folder_of(parent: Path, key: object) -> Path:
+    return parent / f"{type(key).__name__.lower()}-{digest(key)}"
+
+
 def derived(parent: Path | None, key: object, doing: str, build: Callable[[Path], None]) -> Path:
     """The folder of what `key`, a frozen dataclass, makes of the graph that is cached in `parent`.
 
@@ -27,7 +35,7 @@ def derived(parent: Path | None, key: object, doing: str, build: Callable[[Path]
     if parent is None:
         parent = Path(tempfile.mkdtemp())
         atexit.register(shutil.rmtree, parent)
-    folder = parent / f"{type(key).__name__.lower()}-{digest(key)}"
+    folder = _folder_of(parent, key)
     is_new = not folder.exists()
     cached_folder(folder, doing, build)
     if is_new and folder.is_relative_to(graphs_folder()):

@@ -8,7 +8,7 @@ from gnnscale.ops.cpu.maximum import maximum
 from gnnscale.ops.cpu.numbering import ascending, relabel, tally, transpose
 from gnnscale.ops.cpu.sampling import integers, sample_edges, uniform, walk
 from gnnscale.ops.cpu.scopes import induce_scopes
-from gnnscale.ops.cpu.tiles import column_sums, transform
+from gnnscale.ops.cpu.tiles import column_sums, correlate_mixed, transform
 
 __all__ = [
     "ascending",
@@ -17,6 +17,7 @@ __all__ = [
     "column_moments",
     "column_sums",
     "correlate_entries",
+    "correlate_mixed",
     "drop_entries",
     "edges_between",
     "epilogue",

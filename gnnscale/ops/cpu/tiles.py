@@ -16,8 +16,8 @@ from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack
 from gnnscale.ops.cpu import dense, sparse
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
-from gnnscale.ops.cpu.packed import Packed, read
-from gnnscale.ops.cpu.rows import LINE, OWN_AHEAD, finish_rows, gather, live_lanes, prefetch_part
+from gnnscale.ops.cpu.packed import Packed
+from gnnscale.ops.cpu.rows import LINE, finish_rows, gather, live_lanes
 from gnnscale.ops.cpu.simd import PANEL, STRIP, keep, load, store
 from gnnscale.ops.forms import Finish, Mixing, Transformed
 from gnnscale.ops.precision import Precision
@@ -26,6 +26,7 @@ TILE = 21 * dense.HEIGHT  # and just under twice the 64 rows that a sparse produ
 MOST_FLIPPED = 1024  # wider rows are themselves the sparse side, if either is
 
 _NO_MATRIX = torch.empty(0, 0)
+_IDENTITY = Mixing.identity(_NO_MATRIX)
 _NO_STACK = torch.empty(0, 0, 0)
 _NO_BITS = torch.empty(0, 0, dtype=torch.int64)
 
@@ -52,18 +53,17 @@ class _Scratch(NamedTuple):
 
 
 @helper
-def _read_operand(
-    operand: Packed, mask: Bits, first: int, count: int, out: Matrix, sums: Floats
+def _mask_and_sum(
+    rows: Matrix, first: int, count: int, width: int, mask: Bits, sums: Floats
 ) -> None:
-    width = operand.width
-    for v in range(first, first + count):
-        for column in range(0, width, STRIP):
-            prefetch_part(operand, (v + OWN_AHEAD) * width + column, STRIP + 1)
-            row = keep(
-                read(operand, v * width + column, width - column), live_lanes(mask, v, column)
-            )
-            store(out, (v - first) * out.shape[1] + column, row, STRIP)
-            store(sums, column, load(sums, column, STRIP) + row, STRIP)
+    for column in range(0, width, STRIP):
+        total = load(sums, column, STRIP)
+        for i in range(count):
+            at = i * rows.shape[1] + column
+            row = keep(load(rows, at, width - column), live_lanes(mask, first + i, column))
+            store(rows, at, row, STRIP)
+            total += row
+        store(sums, column, total, STRIP)
 
 
 @inlined
@@ -110,6 +110,7 @@ def _thread(
     finish: Finish,
     table: Packed,
     out: Packed,
+    operand_mixing: Mixing,
     operand: Packed,
     work: _Pass,
     scratch: _Scratch,
@@ -118,6 +119,7 @@ def _thread(
     rows = scratch.rows[thread]
     spare = scratch.spare[thread]
     inner = scratch.sums.shape[1]
+    operand_width = operand.width >> operand_mixing.read_halves
     has_product = inner > 0 and work.panels.size + operand.width > 0
     may_skip = has_product and work.groups == 1 and not work.bf16
     stride = len(scratch.rows) * TILE
@@ -126,11 +128,11 @@ def _thread(
         gather(mixing, table, work.table_mask, first, count, rows)
         density = sparse.density(rows, count, inner) if may_skip else 1.0
         if operand.width:
-            _read_operand(
-                operand, work.operand_mask, first, count, spare, scratch.operand_sums[thread]
-            )
+            gather(operand_mixing, operand, work.operand_mask[:0], first, count, spare)
+            sums = scratch.operand_sums[thread]
+            _mask_and_sum(spare, first, count, operand_width, work.operand_mask, sums)
         if operand.width and inner:
-            _correlate(work, count, operand.width, scratch, thread, density)
+            _correlate(work, count, operand_width, scratch, thread, density)
         if work.panels.size:
             _multiply(work, count, out.width // work.groups, scratch, thread, density)
         if out.width:
@@ -144,12 +146,13 @@ def _tiles(
     finish: Finish,
     table: Packed,
     out: Packed,
+    operand_mixing: Mixing,
     operand: Packed,
     work: _Pass,
     scratch: _Scratch,
 ) -> None:
     for thread in prange(len(scratch.rows)):
-        _thread(mixing, finish, table, out, operand, work, scratch, signed(thread))
+        _thread(mixing, finish, table, out, operand_mixing, operand, work, scratch, signed(thread))
 
 
 def transform(
@@ -166,12 +169,15 @@ def transform(
     keep_mask: bool = False,
     dtype: torch.dtype = torch.float32,
     out: Tensor | None = None,
+    operand_mixing: Mixing | None = None,
 ) -> Transformed:
+    """`operand_mixing` makes the operand's rows of the table that is given for it."""
+    operand_mixing = operand_mixing or _IDENTITY
     bf16 = precision == "bf16"
     threads = max(1, min(numba.get_num_threads(), -(-mixing.rows // TILE)))
     inner = mixing.width(table.shape[1])
     width = inner if weight is None else groups * weight.shape[2]
-    operand_width = 0 if operand is None else operand.shape[1]
+    operand_width = 0 if operand is None else operand_mixing.width(operand.shape[1])
     if out is None:
         out = _NO_MATRIX if finish is None else buffers.empty(mixing.rows, width, dtype)
     mask = torch.empty(mixing.rows, -(-width // STRIP), dtype=torch.int64) if keep_mask else None
@@ -207,6 +213,7 @@ def transform(
         finish or _NO_FINISH,
         Packed.of(table),
         Packed.of(out),
+        operand_mixing,
         Packed.of(operand),
         work,
         scratch,
@@ -250,3 +257,22 @@ def column_sums(matrix: Tensor, mask: Tensor | None) -> Tensor:
     )
     assert made.operand_sums is not None
     return made.operand_sums
+
+
+def correlate_mixed(
+    mixing: Mixing,
+    table: Tensor,
+    operand_mixing: Mixing,
+    operand: Tensor,
+    mask: Tensor | None,
+    precision: Precision,
+) -> Transformed:
+    return transform(
+        mixing,
+        table,
+        None,
+        precision,
+        operand=operand,
+        operand_mask=mask,
+        operand_mixing=operand_mixing,
+    )

@@ -1,7 +1,7 @@
 """A linear layer over a table on disk, which is read once and in order.
 
 Only the destinations' sums stay in memory. Each run of the table is multiplied, and added to the
-sums that it has edges to (as in ATLAS's broadcast-based inference). No gradient is kept.
+sums that it has edges to. No gradient is kept.
 """
 
 from dataclasses import replace

@@ -29,7 +29,7 @@ def seconds_to_read(path):
     """In order, from the disk."""
     buffer = mmap.mmap(-1, 2**25)
     start = time.perf_counter()
-    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
         while file.readinto(buffer) == len(buffer):
             pass
     return time.perf_counter() - start

@@ -1,6 +1,6 @@
 """Whether a layer multiplies or aggregates first, and which rows of its table it multiplies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import is_
 
@@ -57,7 +57,8 @@ class Chunks:
             self._weight = weight
             self._product = self.allocate(len(table), width, table.dtype)
             rows = max(1, self.step // width)
-            for part, out in zip(table.split(rows), self._product.split(rows), strict=True):
+            parts: Sequence[Table] = table.split(rows)
+            for part, out in zip(parts, self._product.split(rows), strict=True):
                 put(linear(part, weight, bias, Activation(relu, out=out)), out)
         # By value, since a layer may reshape its weight for each chunk.
         elif not (all(map(is_, operands, self._operands)) and weight.equal(self._weight)):

@@ -126,12 +126,14 @@ def _read(folder: RunFolder) -> Run:
         result.val = max(line["val"] for line in epochs)
         result.epochs = len(epochs)
         result.seconds = Seconds(train=sum(line["seconds"] for line in epochs))
-    settings = {"train.validation": "auto"}  # earlier runs are of the default setting too
+    settings = {}
     for group, node in tree.items():
         for key, value in node.items() if isinstance(node, dict) else ():
             if key != "candidates":
                 text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
                 settings[group if key == "name" else f"{group}.{key}"] = text
+    if settings.get("train.validation", "auto") == "auto":  # what it came to, as earlier runs did
+        settings["train.validation"] = (result.train or {}).get("validation", "exact")
     if result.auto:
         settings["sampler"] = f"auto ({settings['sampler']})"
     return Run(folder, settings, result, tree.get("seed"))

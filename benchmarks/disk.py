@@ -15,13 +15,13 @@ import numpy as np
 from common import empty_cache, header, row, train
 
 WORK = Path(sys.argv[1]).absolute()
-SHAPE = "dataset.width=256", "dataset.degree=10", "dataset.train_fraction=0.05"
+SHAPE = "dataset.degree=10", "dataset.train_fraction=0.05"
 ROW_BYTES = 1024
-# Nodes, and the setting. SIGN's rows are three times as wide.
+# Nodes, features, and the setting. Each reads a file of over 30 GiB: SIGN's joins three hops.
 SECTIONS = {
-    "neighbor": (36_000_000, "sampler=neighbor"),
-    "cluster": (32_000_000, "sampler=cluster"),
-    "sign": (11_000_000, "model=sign"),
+    "neighbor": (36_000_000, 256, "model=sage sampler=neighbor"),
+    "cluster": (16_000_000, 512, "model=sage sampler=cluster"),
+    "sign": (11_000_000, 256, "model=sign"),
 }
 
 
@@ -49,25 +49,42 @@ def rows_asked_ahead(path, count=100_000):
     return count / (time.perf_counter() - start)
 
 
-def measure(nodes, setting):
-    settings = *SHAPE, setting, "hardware.memory=12GiB", "train.max_steps=600"
-    with empty_cache(WORK) as cache:
+def rows_per_step(settings):
+    """The distinct feature rows of a batch, over the first ten."""
+    from gnnscale import ops
+    from gnnscale.config import build, overrides
+    from gnnscale.config.settings import parse
+
+    parts = build.build(parse(overrides.composed(list(settings))))
+    learner = parts.new_learner(parts.network, parts.sampler)
+    steps = enumerate(parts.sampler.epoch(ops.Key.of(0))[:10])
+    return np.mean([len(learner.rows_read(items, ops.Key.of(n)).unique()) for n, items in steps])
+
+
+def measure(nodes, width, setting):
+    settings = *SHAPE, f"dataset.width={width}", *setting.split(), "hardware.memory=12GiB"
+    settings = *settings, "train.max_steps=600"
+    with empty_cache(WORK):
         small = train("dataset.nodes=1000000", *settings)
+    with empty_cache(WORK) as cache:
         giant = train(f"dataset.nodes={nodes}", *settings)
         path = max(cache.rglob("features.npy"), key=lambda path: path.stat().st_size)
-        disk = f"{seconds_to_read(path):.0f}", f"{rows_asked_ahead(path):,.0f}"
         size = path.stat().st_size / 2**30
+        one_read, asked_ahead = seconds_to_read(path), rows_asked_ahead(path)
+        rows = rows_per_step([f"dataset.nodes={nodes}", *settings])
     seconds = giant["seconds"]
     validating = sum(line["seconds"] for line in giant["epochs_log"])
     validating = giant["epochs_log"][-1]["elapsed"] - validating
     row(
         f"`{setting}`",
         f"{size:.0f}",
+        f"{seconds['prepare']:.0f}",
         f"{1000 * seconds['step']:.1f}",
         f"{1000 * small['seconds']['step']:.1f}",
         f"{seconds['evaluate'] - validating:.0f}",
+        f"{one_read:.0f}",
         f"{giant['peak_memory_mib']['budgeted'] / 1024:.1f}",
-        *disk,
+        f"{rows / seconds['step']:,.0f} / {asked_ahead:,.0f}",
     )
 
 
@@ -75,12 +92,13 @@ if __name__ == "__main__":
     header(
         "Setting",
         "Features GiB",
+        "Prepare s",
         "Step ms",
         "On a million nodes",
         "Exact evaluation s",
-        "Peak GiB",
         "One read s",
-        "Rows a second, asked ahead",
+        "Peak GiB",
+        "Rows a second, ours / asked ahead",
     )
     for name in sys.argv[2:] or SECTIONS:
         measure(*SECTIONS[name])

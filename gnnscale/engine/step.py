@@ -48,9 +48,9 @@ class Learner:
         features = self.data.features
         if not isinstance(features, DiskRows):
             return None
-        return features.hold(self._rows_read(*step) for step in steps)
+        return features.hold(self.rows_read(*step) for step in steps)
 
-    def _rows_read(self, items: Tensor, key: ops.Key) -> Tensor:
+    def rows_read(self, items: Tensor, key: ops.Key) -> Tensor:
         if not len(items):
             return items
         first = self.draw(items, key)[0].blocks[0]

@@ -63,7 +63,7 @@ def rows_per_step(settings):
 
 def measure(nodes, width, setting):
     settings = *SHAPE, f"dataset.width={width}", *setting.split(), "hardware.memory=12GiB"
-    settings = *settings, "train.max_steps=600"
+    settings = *settings, "train.max_steps=600", "task.baselines=false"
     with empty_cache(WORK):
         small = train("dataset.nodes=1000000", *settings)
     with empty_cache(WORK) as cache:

@@ -28,7 +28,7 @@ HOPS = "sampler.fanouts=[15,10,5]"
 SIZES = {
     "neighbor": HOPS,
     "labor": HOPS,
-    "cluster": "sampler.parts=128 sampler.batch_size=8",
+    "cluster": "sampler.parts=128 sampler.batch_size=8 sampler.input_fanout=null",
     "saint_walk": "sampler.batch_size=1024 sampler.walk_length=3",
     "shadow": "sampler.batch_size=256 sampler.fanouts=7",
     "full": "",

@@ -2,7 +2,7 @@ defaults:
   - _self_
   - dataset: synthetic
   - task: node
-  - model: sage
+  - model: auto
   - sampler: neighbor
   - hardware: cpu
   - experiment: null

@@ -11,6 +11,9 @@ from hypothesis import settings
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
 
+# Two workers share the cores, and a thread that spins would hold one of them up.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

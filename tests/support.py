@@ -168,8 +168,12 @@ def small_npz(folder, **changes):
     return folder / "graph.npz"
 
 
+def run_for(*settings):
+    return build(parse(overrides.composed(list(settings))))
+
+
 def loaded(*settings):
-    return build(parse(overrides.composed(list(settings)))).data
+    return run_for(*settings).data
 
 
 def wait_for(condition, seconds=200):

@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 import torch
 from pyarrow import parquet
-from sklearn import metrics
 
 import gnnscale
-from gnnscale.tasks.objectives import Classification, MultiLabel, Regression
 
 from support import loaded, small_npz
 
@@ -147,32 +145,6 @@ def test_inspect(cli):
     ):
         assert fact in shown
     assert not (cli.folder / "outputs").exists()
-
-
-@pytest.mark.parametrize("classes", [2, 5])
-def test_scores_are_scikit_learns(classes):
-    torch.manual_seed(0)
-    outputs, labels, task = (
-        torch.randn(200, classes).round(),
-        torch.randint(classes, (200,)),
-        Classification(classes),
-    )
-    expected = {
-        "accuracy": metrics.accuracy_score(labels, outputs.argmax(1)),
-        "macro_f1": metrics.f1_score(labels, outputs.argmax(1), average="macro"),
-    }
-    if classes == 2:
-        expected["roc_auc"] = metrics.roc_auc_score(labels, outputs[:, 1] - outputs[:, 0])
-    assert task.scores(task.decisions(outputs), labels) == pytest.approx(expected)
-    flags = torch.randint(2, outputs.shape)
-    assert MultiLabel().scores(outputs, flags) == pytest.approx(
-        {
-            f"{kind}_f1": metrics.f1_score(flags, outputs > 0, average=kind)
-            for kind in ("micro", "macro")
-        }
-    )
-    scores = Regression([3, 2]).scores(outputs[:, :1], labels.double())
-    assert scores["r2"] == pytest.approx(metrics.r2_score(labels, 2 * outputs[:, 0] + 3))
 
 
 def test_a_matrix_in_other_units_is_refused(cli):

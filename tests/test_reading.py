@@ -27,7 +27,7 @@ from gnnscale.datasets.pyg import PyG
 from gnnscale.errors import UserError
 from gnnscale.store import prepared
 from gnnscale.store.ids import read_ids
-from gnnscale.tasks.objectives import objective_of
+from gnnscale.tasks.objectives import Judged, objective_of
 
 from support import adjacency_of, assert_close, labels_by_node
 
@@ -325,7 +325,7 @@ def test_partial_labels_count_where_they_are_known(tmp_path):
         outputs = right.nan_to_num(99)  # wrong wherever the label is unknown
         assert len(data.train) + len(data.val) + len(data.test) == N
         assert objective.losses(outputs, labels).max() < 1e-6
-        assert objective.scores(outputs, labels)[metric] == pytest.approx(1)
+        assert objective.scores(Judged(outputs, labels, 0))[metric] == pytest.approx(1)
 
 
 def test_each_columns_kind(tmp_path):
@@ -581,3 +581,15 @@ def test_matlab_counts_from_one(tmp_path):
     scipy.io.savemat(tmp_path / "g.mat", content)
     data = load(tmp_path)
     assert has_the_edges(data) and has_the_split(data)
+
+
+@pytest.mark.parametrize("scale", [1, 2.5])
+def test_arrays_that_are_stored_by_column_keep_their_rows(tmp_path, scale):
+    """As MATLAB and pandas hold them."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(N, 3)), scale * rng.integers(2, size=(N, 4))
+    arrays = {"x": x, "y": y, "edge_index": np.transpose(LINKS)}
+    np.savez(tmp_path / "g.npz", **{name: np.asfortranarray(each) for name, each in arrays.items()})
+    data = load(tmp_path / "g.npz")
+    assert np.array_equal(data.train.labels, y[data.train.nodes])
+    assert np.allclose(data.features, x)

@@ -41,7 +41,7 @@ def test_a_task_on_pairs_runs_on_the_one_loop(sampler):
     settings = "task._target_=own_classes.SameClass", "train.epochs=30", "model.dropout=0"
     loop = parts_for(data, f"sampler={sampler}", *settings).loop
     assert [epoch.epoch for epoch in loop.epochs()] == list(range(1, 31))
-    assert loop.test()[1].score > 0.6
+    assert loop.test().val > 0.6
 
 
 def test_a_consumer_can_stop_the_loop():

@@ -6,3 +6,12 @@ input_dropout: 0.0
 activation: relu
 norm: null
 residual: false
+learned_residual: false
+classifier: false
+projection: false
+ids: false
+labels: false
+quantiles: false
+degree: false
+correction: 0.0
+smoothing: 0.0

@@ -1,2 +1,3 @@
 name: full
 _target_: gnnscale.sampling.Full
+repeats: 1

@@ -3,3 +3,4 @@ _target_: gnnscale.sampling.GAS
 batch_size: auto
 parts: auto
 partition: metis
+spread: true

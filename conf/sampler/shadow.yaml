@@ -1,4 +1,4 @@
 name: shadow
 _target_: gnnscale.sampling.Shadow
 batch_size: 256
-fanouts: [10, 5]
+fanouts: [20, 10]

@@ -1,21 +1,23 @@
-"""`gnnscale resume DIR`: go on with a run, or with the unfinished runs of a sweep."""
+"""`gnnscale resume DIR`: go on with a run, a search, or the unfinished runs of a sweep."""
 
 import argparse
 import json
 import os
 from pathlib import Path
 
-from gnnscale.cli import train
+from gnnscale.cli import train, tune
 from gnnscale.cli.running import RESUMABLE, conclude, resume
 from gnnscale.cli.sweep import COMMAND_FILE
 from gnnscale.errors import UserError
 from gnnscale.jobs.launch import Launcher
 from gnnscale.runs.folder import RunFolder
+from gnnscale.runs.search import SearchFolder
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        "gnnscale resume", description="Go on with a run, or with the unfinished runs of a sweep."
+        "gnnscale resume",
+        description="Go on with a run, a search, or the unfinished runs of a sweep.",
     )
     parser.add_argument("directory", type=Path)
     parser.add_argument(
@@ -26,6 +28,12 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     path = options.directory.absolute()
+    search = SearchFolder(path)
+    if search.record.exists() and search.read().winner is None:
+        if options.changes:
+            raise UserError("Settings cannot be changed while a search is under way. Remove them.")
+        tune.go_on(search)
+        return
     if not (path / COMMAND_FILE).exists():
         folder = RunFolder(path)
         conclude(resume(folder, options.changes, Launcher()), folder, alone=True)

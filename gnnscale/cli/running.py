@@ -7,6 +7,7 @@ from typing import Any
 
 from gnnscale.config import overrides
 from gnnscale.config.settings import Config, parse
+from gnnscale.core.metrics import merit
 from gnnscale.errors import UserError
 from gnnscale.jobs.job import SEE_LOG
 from gnnscale.jobs.launch import Launcher, torchrun_rank
@@ -76,7 +77,7 @@ def _parsed(tree: dict[str, Any]) -> Config:
 
 
 def _run(config: Config, folder: RunFolder, launcher: Launcher, is_new: bool) -> Result:
-    result, has_begun, tracebacks = launcher(config, folder)
+    result, has_begun, tracebacks, _ = launcher(config, folder)
     if is_new or has_begun:
         with suppress(OSError), folder.log.open("a") as log:  # the disk may be full
             log.writelines(tracebacks)
@@ -88,7 +89,7 @@ def _run(config: Config, folder: RunFolder, launcher: Launcher, is_new: bool) ->
 
 def _follow(config: Config, folder: RunFolder, launcher: Launcher) -> Result:
     """Be one of torchrun's later ranks, which write no file."""
-    result, _, tracebacks = launcher(config, folder)
+    result, _, tracebacks, _ = launcher(config, folder)
     _show_unexpected(result, tracebacks)
     return result
 
@@ -119,10 +120,12 @@ def _summarise(result: Result, folder: RunFolder) -> None:
     scores = ", ".join(
         f"{name} {value:.4f}" for name, value in result.test_scores.items() if value is not None
     )
-    say(
-        f"test {scores} (val {result.val:.4f}, at epoch {result.best_epoch} of {result.epochs})",
-        "bold green",
-    )
+    val = f"val {result.metric} {result.val:.4f}"
+    say(f"test {scores} ({val}, at epoch {result.best_epoch} of {result.epochs})", "bold green")
+    if result.test is None:
+        say(f"The test's {result.metric} is undefined, since its labels are all alike.", "yellow")
+    _describe_positives(result)
+    _compare(result)
     for title, finding in result.findings.items():
         say(f"{title.replace('_', ' ')}:")
         for name, value in finding.items():
@@ -133,3 +136,26 @@ def _summarise(result: Result, folder: RunFolder) -> None:
     )
     say(f"peak memory: {memory.working:,.0f} MiB working, {memory.host:,.0f} MiB resident")
     say(f"saved in {folder.path}")
+
+
+def _describe_positives(result: Result) -> None:
+    if (name := result.task.get("positive")) is None:
+        return
+    scores = result.test_by_class[name]
+    right = round((scores["recall"] or 0) * (scores["examples"] or 0))
+    say(
+        f"'{name}' is said from a probability of {result.task['threshold']:.3g}: for "
+        f"{scores['predicted']:,} test examples, and for {right:,} of the {scores['examples']:,} "
+        "that have it"
+    )
+
+
+def _compare(result: Result) -> None:
+    scores = {name: score for name, score in result.baselines.items() if score is not None}
+    if not scores or result.test is None:
+        return
+    listed = ", ".join(f"{name} {score:.4f}" for name, score in scores.items())
+    say(f"baselines, in test {result.metric}: {listed}")
+    ours = merit(result.metric, result.test)
+    if unbeaten := [name for name in scores if merit(result.metric, scores[name]) >= ours]:
+        say(f"This model does not beat the baseline {' or '.join(unbeaten)}.", "bold yellow")

@@ -7,6 +7,7 @@ import sys
 import textwrap
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -16,6 +17,7 @@ from omegaconf import DictConfig
 from gnnscale.cli.main import COMMANDS
 from gnnscale.cli.running import conclude, resume, start
 from gnnscale.config import overrides
+from gnnscale.core.metrics import merit
 from gnnscale.errors import UserError, explain
 from gnnscale.jobs.launch import Launcher, torchrun_rank
 from gnnscale.runs.folder import RunFolder
@@ -27,9 +29,10 @@ gnnscale trains graph neural networks on graphs too big for full-batch training.
 
 Usage
   gnnscale [-m] [GROUP=CHOICE ...] [KEY=VALUE ...]     train; -m sweeps over lists
+  gnnscale tune [KEY=VALUE ...] [tune.minutes=10]      search for the best model
   gnnscale inspect [dataset=...]                       a graph's statistics
   gnnscale predict RUN [dataset.path=...] -o FILE      labels or embeddings
-  gnnscale resume RUN_OR_SWEEP                         go on after an interruption
+  gnnscale resume DIR                                  go on after an interruption
   gnnscale report DIR ... [-o FILE]                    compare runs
 
 Groups
@@ -37,12 +40,12 @@ Groups
 
 Common keys
   seed  train.epochs  train.lr  model.hidden  model.layers  model.dropout
-  sampler.batch_size  sampler.fanouts  hardware.memory  hydra.run.dir
+  sampler.batch_size  sampler.fanouts  task.metric  hardware.memory  hydra.run.dir
 
 Examples
   gnnscale                                             a generated graph; works offline
   gnnscale dataset=pubmed model=gcn sampler=cluster
-  gnnscale model.layers=3 sampler.fanouts=[15,10,5]
+  gnnscale model=sage model.layers=3 sampler.fanouts=[15,10,5]
   gnnscale -m sampler=full,neighbor,cluster seed=0,1,2
   gnnscale experiment=pubmed_cluster_gcn               a published set-up
   gnnscale dataset=files dataset.path=my_graph/ dataset.label=category
@@ -86,11 +89,15 @@ def _group_help(group: str) -> str:
     )
 
 
+def _tree(composed: DictConfig) -> dict[str, Any]:
+    return overrides.resolved(composed, HydraConfig.get().overrides.task)
+
+
 def _sweep_job(composed: DictConfig, folder: RunFolder, title: str, resuming: bool) -> Result:
     """A sweep starts with no trained run, so one there now was requeued, or is another job's."""
     place = folder.place_in_sweep
     if not (folder.is_run and (resuming or folder.has_learned)):
-        return start(overrides.resolved(composed), folder, Launcher(forks=True), title)
+        return start(_tree(composed), folder, Launcher(forks=True), title)
     if place.exists() and place.read_bytes() != os.fsencode(title):
         raise UserError(
             f"{folder.path} already holds another of the sweep's runs. Give each a directory of "
@@ -100,7 +107,7 @@ def _sweep_job(composed: DictConfig, folder: RunFolder, title: str, resuming: bo
 
 
 def _job(composed: DictConfig, launcher: Launcher, resuming: bool) -> float | None:
-    """Returns the validation score, for a sweeper that searches."""
+    """Returns the validation score, negated if it is an error, for a sweeper that searches."""
     job = HydraConfig.get()
     folder = RunFolder(Path(job.runtime.output_dir))
     is_alone = job.mode != RunMode.MULTIRUN
@@ -108,7 +115,7 @@ def _job(composed: DictConfig, launcher: Launcher, resuming: bool) -> float | No
     with chdir(job.runtime.cwd):
         try:
             if is_alone:
-                result = start(overrides.resolved(composed), folder, launcher)
+                result = start(_tree(composed), folder, launcher)
             else:
                 title = f"Run {job.job.num}: {' '.join(job.overrides.task)}"
                 say(f"\n{title}", "bold cyan")
@@ -116,4 +123,6 @@ def _job(composed: DictConfig, launcher: Launcher, resuming: bool) -> float | No
         except (UserError, OSError) as error:  # or Hydra would add words of its own
             result = Result("failed", explain(error))
     conclude(result, folder, is_alone)
-    return result.val if result.status == "finished" else -math.inf
+    if result.status != "finished" or result.val is None:
+        return -math.inf
+    return merit(result.metric, result.val)

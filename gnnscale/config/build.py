@@ -7,11 +7,15 @@ from typing import Any
 import torch
 
 from gnnscale.config.components import Component
+from gnnscale.config.groups import Settings, with_settings
 from gnnscale.config.plan import Plan
-from gnnscale.config.settings import Choice, Config, Train
+from gnnscale.config.recipes import Survey
+from gnnscale.config.settings import Choice, Config, Train, parse
+from gnnscale.config.survey import survey
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.disk import DiskRows
 from gnnscale.core.schema import Schema
+from gnnscale.engine.answers import Answers
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.loop import Limits, Loop, Step
 from gnnscale.engine.optimizer import Adam, Group, Schedule
@@ -70,7 +74,9 @@ class Parts:
 
     @cached_property
     def source(self) -> Source:
-        return self.plan.source(trained_on=self.trained_on, resumed=self.resumed)
+        # Of a resumed run, only a spec changes the reading.
+        resumed = self.resumed if self.resumed and self.resumed.spec else None
+        return self.plan.source(trained_on=self.trained_on, resumed=resumed)
 
     @cached_property
     def stored(self) -> Dataset:
@@ -79,16 +85,29 @@ class Parts:
 
     @cached_property
     def task(self) -> Task:
-        return self.plan.task(self.trained_on or self.stored.schema)
+        """What it settles goes into the config, since `predict` has no labels to go by."""
+        task = self._settle(self.plan.task, self.stored)
+        self.config = replace(self.config, task=replace(self.config.task, options=task.options))
+        return task(self.trained_on or self.stored.schema)
 
     @cached_property
     def data(self) -> Dataset:
         """With the task's examples, and then what is made from the graph that they leave."""
-        return self.plan.augmentation(self.task.dataset(self.stored), self.memory)
+        data = self.task.dataset(self.stored)
+        return self.plan.augmentation(data, self.memory, self.trained_on or self.resumed)
 
     @cached_property
     def training_data(self) -> Dataset:
         return self.data if self.trained_on else self.plan.augmentation.training_part(self.data)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(self.data, self.memory, self.training_data is not self.data)
+
+    def change(self, settings: Settings) -> None:
+        """Follow a recipe, before the network is made."""
+        self.plan = Plan.of(parse(with_settings(self.config.tree(), settings)))
+        self.config = self.plan.config
 
     @cached_property
     def network(self) -> Network:
@@ -96,17 +115,22 @@ class Parts:
 
     def new_network(self) -> Network:
         data = self.data
-        outputs = len((self.trained_on or data.schema).classes)
+        schema = self.trained_on or data.schema
         model = self._settle(self.plan.model, data)
         torch.manual_seed(self.config.seed)
-        network = model(data.features.shape[1], outputs, data.graph.types, self.task.head)
+        network = model(
+            data.features.shape[1], len(schema.classes), data.graph.types, self.task.head
+        )
+        network.fit(data if self.trained_on is None else _without_labels(data, schema))
+        self.task.objective.has_flat_outputs = network.smooths
         return network.to(self.ranks.device)
 
     @cached_property
     def _views(self) -> list[Dataset]:
         """The data as the network reads it, and then the training part if that differs."""
-        distinct = dict.fromkeys((self.data, self.training_data))
-        return [self._readable(self.network.view(data, self.memory)) for data in distinct]
+        network = self.network
+        inputs = map(network.inputs.view, dict.fromkeys((self.data, self.training_data)))
+        return [self._readable(network.view(data, self.memory)) for data in inputs]
 
     def _readable(self, data: Dataset) -> Dataset:
         """With the features in the form that the network reads fastest on its device."""
@@ -160,13 +184,17 @@ class Parts:
         return Inference(self.network, data, self.placement, scopes)
 
     @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.inference, self.data.graph, len(self.task.objective.classes))
+
+    @cached_property
     def train(self) -> Train:
         train = Component.checked("train", Train, asdict(self.config.train))
         return self._settle(train, self.data)()
 
     @cached_property
     def steps_per_epoch(self) -> int:
-        return -(-self.sampler.steps // self.ranks.count)
+        return self.sampler.steps_on(self.ranks.count)
 
     @cached_property
     def most_steps(self) -> int:
@@ -243,3 +271,14 @@ class Parts:
         settled = component.settled(data, known)
         known |= {key: new for key, new in settled.options.items() if new != component.options[key]}
         return settled
+
+
+def _without_labels(data: Dataset, trained: Schema) -> Dataset:
+    """A graph to predict on, with the classes of the run."""
+    schema = replace(
+        data.schema,
+        classes=trained.classes,
+        label_kind=trained.label_kind,
+        label_scale=trained.label_scale,
+    )
+    return replace(data, train=data.train[:0], schema=schema)

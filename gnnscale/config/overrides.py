@@ -2,9 +2,10 @@
 
 import difflib
 import functools
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import resources
@@ -20,6 +21,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gnnscale.config.groups import key_of, noting_given
 from gnnscale.errors import UserError
 from gnnscale.runs.folder import escape
 from gnnscale.runtime.folders import data_folder
@@ -85,9 +87,38 @@ def is_sweep(arguments: list[str]) -> bool:
     return not words.isdisjoint({"-m", "--multirun", "hydra.mode=multirun"})
 
 
+def settings_of(arguments: list[str]) -> list[str]:
+    """For a command that takes no flags but --config-dir. Of a key's values, the last wins."""
+    words = {}
+    for before, word in pairwise(["", *arguments]):
+        if before in ("-cd", "--config-dir"):
+            folder = QuotedString(f"file://{Path(word).absolute()}", Quote.single).with_quotes()
+            word = f"hydra.searchpath=[{folder}]"
+        if _is_override(word):
+            words[key_of(word)] = word
+        elif word not in ("-cd", "--config-dir"):
+            raise UserError(f"'{word}' is no setting. Write settings as key=value.")
+    return list(words.values())
+
+
+def spelled(value: Any) -> str:
+    """As it would be typed."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def run_directory(override: str) -> str:
+    """The value of `hydra.run.dir`, for a command that Hydra does not start."""
+    with explained(), hydra.initialize_config_module("gnnscale.conf", version_base="1.3"):
+        return str(hydra.compose("config", [quoted(override)], True).hydra.run.dir)
+
+
+def _is_override(word: str) -> bool:
+    return bool(re.match(r"~|[+\w][\w./@+]*=", word))
+
+
 def for_hydra(arguments: list[str], commands: tuple[str, ...]) -> list[str]:
     """Flags first, as Hydra needs them; then our defaults and the overrides. The last wins."""
-    overrides = [word for word in arguments if re.match(r"~|[+\w][\w./@+]*=", word)]
+    overrides = [word for word in arguments if _is_override(word)]
     flags = [word for word in arguments if word not in overrides]
     for before, word in pairwise(["", *flags]):
         if not (word.partition("=")[0] in HYDRA_FLAGS or before in HYDRA_FLAGS[2:]):
@@ -102,10 +133,10 @@ def for_hydra(arguments: list[str], commands: tuple[str, ...]) -> list[str]:
     words = {
         word.partition("=")[0]: word for word in [*map("=".join, defaults.items()), *overrides]
     }
-    return [*flags, *(_quoted(word, is_sweep(arguments)) for word in words.values())]
+    return [*flags, *(quoted(word, is_sweep(arguments)) for word in words.values())]
 
 
-def _quoted(override: str, sweeping: bool = False) -> str:
+def quoted(override: str, sweeping: bool = False) -> str:
     key, _, value = override.partition("=")
     is_folder = key in FOLDER_KEYS  # these may use Hydra's ${...}; a user's file is just a name
     is_literal = (
@@ -127,22 +158,23 @@ def _quoted(override: str, sweeping: bool = False) -> str:
     )
 
 
-def resolved(config: DictConfig) -> Any:
+def resolved(config: DictConfig, typed: Iterable[str] = ()) -> Any:
     OmegaConf.register_new_resolver("data_folder", lambda: str(data_folder()), replace=True)
     with explained():
-        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        tree: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return noting_given(tree, typed)
 
 
 def composed(arguments: list[str]) -> Any:
     """The config that these overrides give, outside a run."""
     with explained(), hydra.initialize_config_module("gnnscale.conf", version_base="1.3"):
-        return resolved(hydra.compose("config", [_quoted(word) for word in arguments]))
+        return resolved(hydra.compose("config", [quoted(word) for word in arguments]), arguments)
 
 
 def apply(tree: dict[str, Any], changes: list[str], allowed: tuple[str, ...]) -> None:
     """Change a saved config, in keys that start as one of `allowed` does."""
     with explained():
-        parsed = OverridesParser.create().parse_overrides([_quoted(word) for word in changes])
+        parsed = OverridesParser.create().parse_overrides([quoted(word) for word in changes])
         values = [
             resolved(OmegaConf.create({"value": change.value()}))["value"] for change in parsed
         ]

@@ -37,6 +37,11 @@ class Plan:
                 f"{config.model.name} reads edges by their ids, which dataset.inductive and "
                 "virtual edges change. Use the graph as it is."
             )
+        if augmentation.inductive and (traits.reads_labels or traits.reads_ids):
+            raise UserError(
+                "model.ids and model.labels belong to the nodes of one graph, and "
+                "dataset.inductive trains on another. Remove one of them."
+            )
         located = replace(config, dataset=dataset)
         plan = cls(located, source, augmentation, task, model, traits, trains)
         for choice in plan.candidates.values() or [config.sampler]:
@@ -53,7 +58,8 @@ class Plan:
     def sampler(self, choice: Choice) -> Component:
         kind = _class_of("sampler", choice, Sampler)
         sampler = Component.checked("sampler", kind, choice.options, supplied=2)
-        if self.trains and self.traits.uses_edges:  # or it draws no batches for the model
+        # A recipe will fit the sampler, and a model without edges is drawn no batches.
+        if self.trains and self.traits.uses_edges and not self.config.awaits_recipe:
             sampler.kind.check(sampler.with_defaults, self.traits)
         return sampler
 

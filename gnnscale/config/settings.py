@@ -91,19 +91,27 @@ class Config:
     model: Choice
     sampler: Choice
     hardware: Hardware
+    given: list[str] | None = None  # until a recipe is picked: the keys that it must leave alone
+
+    @property
+    def awaits_recipe(self) -> bool:
+        return self.model.name == "auto"
 
     def tree(self) -> dict[str, Any]:
         """As config.yaml holds it."""
         choices = {group: getattr(self, group).tree() for group in CHOICES}
-        return asdict(self) | choices
+        tree = asdict(self) | choices
+        return {key: node for key, node in tree.items() if node is not None}
 
 
 def parse(tree: dict[str, Any]) -> Config:
     tree = upgraded_config(tree)
-    if unknown := tree.keys() - {"seed", "train", "hardware", *CHOICES}:
+    if unknown := tree.keys() - {"seed", "train", "hardware", "given", *CHOICES}:
         raise UserError(f"There is no setting {min(unknown)}. See gnnscale --help.")
     check("seed", tree.get("seed"), Annotated[int, whole(0, 2**63 - 1)])
+    check("given", tree.get("given"), list[str] | None)
     return Config(
+        given=tree.get("given"),
         seed=tree["seed"],
         train=_section("train", Train, tree),
         hardware=_section("hardware", Hardware, tree),

@@ -90,6 +90,7 @@ class Batch:
     seeds: Tensor  # the node of each output row
     loss_weight: Tensor | None = None  # for each seed; None for a plain mean
     inputs: Tensor | None = None  # the first block's table, if it has been made already
+    unlabelled: Tensor | None = None  # the distinct nodes whose labels are no input
 
 
 class Scope(NamedTuple):

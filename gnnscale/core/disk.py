@@ -1,6 +1,6 @@
 """A matrix that is too large for memory, and so must not be read a row at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -80,6 +80,16 @@ class DiskRows:
         self._slots[missing] = torch.arange(self._count, end, dtype=torch.int32)
         self._count = end
         return served
+
+    def serving(
+        self, parts: list[Tensor], rows_of: Callable[[Tensor], Tensor], description: str
+    ) -> Iterator[Tensor]:
+        """Each part, once the rows that it reads are held."""
+        held = 0
+        for number, part in enumerate(track(parts, description)):
+            if number == held:
+                held += self.hold(map(rows_of, parts[number:]))
+            yield part
 
     def take(self, rows: Tensor) -> Tensor:
         places = self._places_of(rows)

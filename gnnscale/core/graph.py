@@ -61,6 +61,9 @@ class Graph:
             return self.degree
         return torch.segment_reduce(self.weight, "sum", offsets=self.indptr)
 
+    def edges_into(self, nodes: Tensor) -> int:
+        return int(self.degree.index_select(0, nodes).sum(dtype=torch.float64))
+
     @cached_property
     def by_relation(self) -> "Graph":
         """The same edges, with a row for each node and relation."""

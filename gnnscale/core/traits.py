@@ -8,3 +8,5 @@ class ModelTraits(NamedTuple):
     uses_edges: bool
     is_linear: bool  # whether each layer reads its neighbours through one linear aggregate
     needs_edge_ids: bool = False
+    reads_labels: bool = False  # of the training nodes, as inputs
+    reads_ids: bool = False

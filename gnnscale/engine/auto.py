@@ -4,6 +4,7 @@ Sizes are tried from small to large, and a step is only run once the one before 
 a cautious formula, says that it will fit.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +14,7 @@ from gnnscale.core.disk import DiskRows
 from gnnscale.nn import Network
 from gnnscale.runtime.resident import MIB
 from gnnscale.sampling import Unlabelled
-from gnnscale.sampling.cluster import PARTS_PER_BATCH
+from gnnscale.sampling.cluster import parts_per_batch
 from gnnscale.sampling.subgraph import usual_size
 
 SAFE_SHARE = 0.75  # of the free memory, since some batches are larger than the measured ones
@@ -68,18 +69,23 @@ class Chooser:
             [Setting("neighbor", {"batch_size": size, "fanouts": FANOUT}) for size in SEEDS]
         )
         reason = "neighbour sampling is unbiased and needs no preparation"
-        if isinstance(self.data.table, DiskRows):
-            reason += ", nor a second copy of the features, which stay on the disk"
+        if isinstance(table := self.data.table, DiskRows):
+            read = rows[0] * (1 + fanout) * self.data.examples / SEEDS[0] * table.row_bytes
+            reason += (
+                ", nor a second copy of the features, which stay on the disk and are swept at "
+                f"most {math.ceil(read / table.room):,} times an epoch"
+            )
         return setting, f"{reason}; {sized}"
 
     def _cluster(self) -> tuple[Setting, str]:
         nodes = self.data.graph.nodes
         depth = self.network.encoder.depth
         fitting = self.room / step_bytes(self.network, [1] * depth, self.degree)
-        batch_nodes = max(PARTS_PER_BATCH, min(usual_size(self.data), fitting))
-        parts = max(1, min(nodes // 4, round(PARTS_PER_BATCH * nodes / batch_nodes)))
+        steps = math.ceil(nodes / max(8, min(usual_size(self.data), fitting)))
+        parts = max(1, min(nodes // 4, steps * parts_per_batch(steps)))
+        sizes = dict.fromkeys(-(-parts // (steps * share)) for share in (8, 4, 2, 1))
         setting, sized = self._grow(
-            [Setting("cluster", {"parts": parts, "batch_size": size}) for size in (1, 2, 4, 8)]
+            [Setting("cluster", {"parts": parts, "batch_size": size}) for size in sizes]
         )
         reason = (
             f"even {SEEDS[0]} seeds would reach too many nodes in {depth} layers, while a "
@@ -102,7 +108,8 @@ class Chooser:
 def step_bytes(network: Network, rows: Sequence[float], degree: float) -> float:
     """A cautious estimate for a step whose layers compute so many rows, each with so many edges."""
     encoder = network.encoder
-    floats = 0.0
+    sources = rows[0] * (1 + degree) if rows[0] > rows[-1] else rows[0]
+    floats = 3.0 * sources * encoder.widths[0] if network.inputs.makes_rows else 0.0
     for count, (inputs, outputs) in zip(rows, pairwise(encoder.widths), strict=True):
         per_edge = 6 * (inputs + outputs) if network.copies_edges else 3 * network.edge_floats
         per_row = 2 * inputs + (3 if encoder.is_fusable else 8) * outputs

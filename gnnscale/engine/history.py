@@ -1,14 +1,15 @@
 """Stored embeddings, for the nodes that a batch does not compute."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.batch import Block, Scope
-from gnnscale.engine.infer import Inference, needed_nodes
+from gnnscale.engine.infer import Inference
+from gnnscale.engine.tables import needed_nodes
 
 
 class History:
@@ -20,6 +21,9 @@ class History:
         hidden = inference.network.encoder.widths[1:-1]  # all alike, and placed as one
         joined = inference.placement.table(len(hidden) * nodes, max(hidden, default=0))
         self.tables = joined.split(nodes)[: len(hidden)]
+        # On disk, a step's rows are asked for together, and not faulted in one by one.
+        in_use = joined.nbytes + inference.data.features.nbytes
+        self.readers = [inference.placement.readable(table, in_use) for table in self.tables]
 
     def refresh(self, seeds: Tensor) -> None:
         """Make exact every row that these seeds depend on.
@@ -45,10 +49,12 @@ class History:
         assert block.ids is not None
         table = self.tables[depth - 1]
         fresh_ids = block.ids[: len(fresh)]
-        if ops.is_at_hand(table, fresh.device):
+        reader = self.readers[depth - 1]
+        if ops.is_at_hand(reader, fresh.device):
             stored = ops.activate(table, dropout, rows=block.ids)
         else:
-            stored = ops.activate(ops.fetch_rows(table, block.ids, fresh.device), dropout)
+            rows = ops.fetch_rows(reader, block.ids, fresh.device)
+            stored = ops.activate(cast(Tensor, rows), dropout)
         _write(table, fresh_ids, fresh.detach())
         return _Overwrite.apply(stored, ops.activate(fresh, replace(dropout, ids=fresh_ids)))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import NamedTuple, cast
 
 import torch
@@ -15,9 +14,10 @@ from gnnscale.core.disk import DiskRows
 from gnnscale.core.graph import Graph
 from gnnscale.core.table import Table
 from gnnscale.engine.placement import Placement
+from gnnscale.engine.tables import LayerInput, bytes_on_disk, plan_tables
 from gnnscale.nn import Network
+from gnnscale.nn.typed import NodeList
 from gnnscale.runtime.console import track
-from gnnscale.sampling.blocks import NEARLY_ALL
 from gnnscale.tasks import Task
 
 
@@ -30,33 +30,6 @@ class Chunk(NamedTuple):
 _Piece = tuple[Tensor, Block, Table]  # some of a layer's nodes, their edges, and the rows read
 
 
-@dataclass(frozen=True)
-class _Table:
-    """A layer's input: a row for each of some nodes of a scope."""
-
-    rows: Table
-    degree: Tensor
-    ids: Tensor | None  # each row's node in the whole graph
-    row_of: Tensor | None = None  # each of the scope's nodes; None where they all have a row
-    are_products: bool = False  # whether they have been multiplied by the last layer's weight
-
-    @classmethod
-    def of(cls, scope: Scope, nodes: Tensor, rows: Table) -> "_Table":
-        degree = scope.graph.weighted_degree
-        if len(nodes) == scope.graph.nodes:
-            return cls(rows, degree, scope.ids)
-        row_of = nodes.new_empty(scope.graph.nodes)
-        row_of[nodes] = ops.arange(len(nodes), nodes)
-        return cls(rows, degree[nodes], nodes if scope.ids is None else scope.ids[nodes], row_of)
-
-    def block(self, graph: Graph, nodes: Tensor) -> Block:
-        edges = ops.in_edges(graph, nodes)
-        if self.row_of is None:
-            return ops.block_of(edges, nodes, self.degree, self.ids)
-        edges = edges._replace(sources=self.row_of.index_select(0, edges.sources))
-        return ops.block_of(edges, self.row_of[nodes], self.degree, self.ids)
-
-
 @dataclass
 class Inference:
     """A network's outputs on a dataset, as the network views it."""
@@ -66,6 +39,7 @@ class Inference:
     placement: Placement = field(default_factory=Placement)
     scopes: Callable[[Tensor], Iterator[Scope]] | None = None  # by default the whole graph, once
     chunk_floats: int | None = None  # by default what the placement has room for
+    unlabelled: Tensor | None = None  # training nodes whose labels are no input
 
     @torch.no_grad()
     def __call__(self, task: Task, examples: Examples) -> Iterator[Tensor]:
@@ -83,39 +57,40 @@ class Inference:
     def scratch_bytes(self, nodes: Tensor) -> int:
         """The most that a pass for these nodes keeps on disk at once."""
         encoder = self.network.encoder
-        graph = self.data.graph
-        size = self._table_type.itemsize
-        if self.scopes or not self.placement.goes_to_disk(
-            size * graph.nodes * max(encoder.widths[1:])
-        ):
+        widest = self._table_type.itemsize * self.data.graph.nodes * max(encoder.widths[1:])
+        if self.scopes or not self.network.uses_edges or not self.placement.goes_to_disk(widest):
             return 0
-        needed = needed_nodes(graph, nodes, encoder.depth, self.placement.chunk_floats())
-        tables = zip(needed, self._tables(graph, needed), strict=False)
-        sizes = (size * len(rows) * width for rows, (width, _) in tables)
-        on_disk = [each * self.placement.goes_to_disk(each) for each in sizes]
-        return max(map(sum, pairwise([0, *on_disk])), default=0)
+        scope = Scope(self.data.graph, nodes)
+        tables = plan_tables(self.network, self.placement, scope, encoder.depth, self._budget)
+        return bytes_on_disk(tables, self.placement, self._table_type)
 
     def scopes_of(self, nodes: Tensor) -> Iterator[Scope]:
-        return self.scopes(nodes) if self.scopes else iter([Scope(self.data.graph, nodes)])
+        if self.network.uses_edges:
+            yield from self.scopes(nodes) if self.scopes else [Scope(self.data.graph, nodes)]
+            return
+        for ids in nodes.split(self._budget // (2 * sum(self.network.encoder.widths)) + 1):
+            graph = ops.moved(Graph.edgeless(len(ids)), ids.device)
+            yield Scope(graph, ops.arange(len(ids), ids), ids)
 
     @torch.no_grad()
     def layerwise(self, scope: Scope, depth: int) -> Iterator[Chunk]:
-        """Every chunk that is computed.
+        """Every chunk that a layer computes.
 
         Two tables are alive, and the first one's product with a weight if there is room.
         """
         self.network.eval()
-        budget = self.chunk_floats or self.placement.chunk_floats()
+        budget = self._budget
         graph = scope.graph
         features = self.data.features
-        if scope.ids is not None:
+        if scope.ids is not None and not self.network.inputs.makes_rows:
             features = ops.fetch_rows(features, scope.ids, self.placement.device)
-        table = _Table(features, graph.weighted_degree, scope.ids)
-        needed = needed_nodes(graph, scope.seeds, depth, budget)
-        for layer, (width, weight) in enumerate(self._tables(graph, needed)):
-            nodes = needed[layer]
+        table = LayerInput(features, graph.weighted_degree, scope.ids)
+        planned = plan_tables(self.network, self.placement, scope, depth, budget)
+        for layer, nodes, width, weight in planned:
             out = self.placement.table(len(nodes), width, self._table_type)
-            if weight is None:
+            if layer < 0:
+                self._make_inputs(nodes if scope.ids is None else scope.ids[nodes], budget, out)
+            elif weight is None:
                 yield from self._layer(layer, graph, nodes, table, budget, out)
             else:
                 chunks = self._layer(layer, graph, nodes, table, budget, None)
@@ -123,35 +98,36 @@ class Inference:
             rows = self.placement.readable(out, 2 * out.nbytes) if weight is None else out
             if isinstance(table.rows, DiskRows) and isinstance(rows, DiskRows):
                 table.rows.release()
-            table = replace(_Table.of(scope, nodes, rows), are_products=weight is not None)
+            table = replace(LayerInput.of(scope, nodes, rows), are_products=weight is not None)
             del out, rows  # or the table would outlive the next layer
-        yield from self._layer(depth - 1, graph, needed[-1], table, budget, None)
+        yield from self._layer(depth - 1, graph, scope.seeds, table, budget, None)
+
+    @property
+    def _budget(self) -> int:
+        return self.chunk_floats or self.placement.chunk_floats()
 
     @property
     def _table_type(self) -> torch.dtype:
         return self.network.encoder.table_type(self.placement.precision, self.placement.device)
 
-    def _tables(self, graph: Graph, needed: list[Tensor]) -> list[tuple[int, Tensor | None]]:
-        """Each hidden table's width, and the last layer's weight where it is kept times that."""
-        encoder = self.network.encoder
-        tables: list[tuple[int, Tensor | None]] = [
-            (w, None) for w in encoder.widths[1 : len(needed)]
-        ]
-        weight = encoder.last_weight() if len(needed) == encoder.depth > 1 else None
-        if weight is not None:
-            rows = len(needed[-2])
-            wide, narrow = (self.placement.goes_to_disk(4 * rows * w) for w in weight.shape[1:])
-            if not narrow and (wide or _edges_of(graph, needed[-1]) > 2 * rows):
-                tables[-1] = weight.shape[2], weight
-        return tables
+    def _make_inputs(self, ids: Tensor, budget: int, out: Tensor) -> None:
+        features = self.data.features
+        device = self.placement.device
+        at_hand = ops.is_at_hand(features, device)
+        unlabelled = None if self.unlabelled is None else self.unlabelled.to(device)
+        size = budget // (2 * out.shape[1] + (0 if at_hand else features.shape[1])) + 1
+        for part, place in zip(track(ids.split(size), "Inputs"), out.split(size), strict=True):
+            table = features if at_hand else ops.fetch_rows(features, part, device)
+            nodes = NodeList(part.to(device), part if at_hand else None, self.data.graph.types)
+            with ops.products_in(self.placement.precision):
+                place.copy_(self.network.inputs.rows(table, nodes, unlabelled))
 
     def _multiplied(self, chunks: Iterator[Chunk], weight: Tensor, out: Tensor) -> Iterator[Chunk]:
         done = 0
         for chunk in chunks:
-            place = out[done : done + len(chunk.nodes)]
-            done += len(place)
             with ops.products_in(self.placement.precision):
-                ops.put(ops.linear(chunk.rows, weight, None, ops.Activation(out=place)), place)
+                ops.linear_into(out[done : done + len(chunk.nodes)], chunk.rows, weight)
+            done += len(chunk.nodes)
             yield chunk
 
     def _layer(
@@ -159,7 +135,7 @@ class Inference:
         layer: int,
         graph: Graph,
         nodes: Tensor,
-        table: _Table,
+        table: LayerInput,
         budget: int,
         out: Tensor | None,
     ) -> Iterator[Chunk]:
@@ -190,11 +166,11 @@ class Inference:
         """Whether to add each row of the table to its destinations, as it is read in order."""
         if not isinstance(table, DiskRows) or self.placement.device.type != "cpu":
             return False
-        reads = _edges_of(graph, nodes) + len(nodes)
+        reads = graph.edges_into(nodes) + len(nodes)
         return self.network.encoder.is_linear and reads * table.row_bytes > 2 * table.room
 
     def _streamed(
-        self, layer: int, graph: Graph, nodes: Tensor, table: _Table, budget: int
+        self, layer: int, graph: Graph, nodes: Tensor, table: LayerInput, budget: int
     ) -> Iterator[_Piece]:
         """As many destinations as have room for their sums. Each piece reads the table once."""
         encoder = self.network.encoder
@@ -205,7 +181,7 @@ class Inference:
             yield part, table.block(graph, part), table.rows
 
     def _gathered(
-        self, layer: int, graph: Graph, nodes: Tensor, table: _Table, budget: int
+        self, layer: int, graph: Graph, nodes: Tensor, table: LayerInput, budget: int
     ) -> Iterator[_Piece]:
         network = self.network
         rows = table.rows
@@ -214,40 +190,23 @@ class Inference:
         edge_cost = 2 * floats if network.copies_edges or not at_hand else network.edge_floats
         parts = ops.split(graph, nodes, budget, floats, edge_cost)
         shared = self._sharing(graph, nodes, table, budget) if at_hand and len(parts) > 1 else None
-        held = 0
-        for number, part in enumerate(track(parts, f"Layer {layer + 1}")):
-            if isinstance(rows, DiskRows) and number == held:
-                held += rows.hold(ops.rows_read(table.block(graph, p)) for p in parts[number:])
+        title = f"Layer {layer + 1}"
+        ready = track(parts, title)
+        if isinstance(rows, DiskRows):
+            ready = rows.serving(parts, lambda part: ops.rows_read(table.block(graph, part)), title)
+        for part in ready:
             block = replace(table.block(graph, part), chunk_of=shared)
             yield part, *ops.stage(block, rows, self.placement.device)
 
     def _apply(self, layer: int, block: Block, table: Table, out: Tensor | None) -> Tensor:
         with ops.products_in(self.placement.precision):
-            if layer == 0:
-                block, table = self.network.inputs.project(block, table)
             return self.network.encoder.apply_layer(layer, block, cast(Tensor, table), out)
 
     def _sharing(
-        self, graph: Graph, nodes: Tensor, table: _Table, budget: int
+        self, graph: Graph, nodes: Tensor, table: LayerInput, budget: int
     ) -> ops.Chunks | None:
-        edges = _edges_of(graph, nodes)
+        edges = graph.edges_into(nodes)
         if edges <= len(table.rows):  # then the blocks' own rows are fewer
             return None
         room = self.placement.spare_floats()
         return ops.Chunks(len(nodes), edges, room, budget // 8, self.placement.table)
-
-
-def _edges_of(graph: Graph, nodes: Tensor) -> int:
-    return int(graph.degree.index_select(0, nodes).sum(dtype=torch.float64))
-
-
-def needed_nodes(graph: Graph, nodes: Tensor, depth: int, chunk_edges: int) -> list[Tensor]:
-    """The nodes that each layer must compute, the first layer's first."""
-    needed = [nodes]
-    for _ in range(depth - 1):
-        if len(nodes) <= NEARLY_ALL * graph.nodes:
-            nodes = ops.reached(graph, nodes, chunk_edges)
-        if len(nodes) > NEARLY_ALL * graph.nodes:
-            nodes = ops.arange(graph.nodes, nodes)
-        needed.insert(0, nodes)
-    return needed

@@ -13,11 +13,14 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.disk import DiskRows
-from gnnscale.engine.evaluation import Evaluation, evaluate
+from gnnscale.core.metrics import merit
+from gnnscale.engine.evaluation import Outputs, evaluate
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.step import Learner
 from gnnscale.engine.validation import Validation
 from gnnscale.errors import UserError
+from gnnscale.tasks.decision import Decision, split_weights
+from gnnscale.tasks.objectives import Judged
 
 WARM_UP_STEPS = 3  # which may compile kernels; each one's loss is looked at
 LOOK_SECONDS = 0.25  # between later looks, each of which makes the host wait for a GPU
@@ -37,6 +40,12 @@ class Epoch(NamedTuple):
     val: float
     val_loss: float
     steps: int  # of the run so far
+
+
+class Verdict(NamedTuple):
+    val: float
+    test: Judged
+    decision: Decision | None
 
 
 @dataclass
@@ -87,7 +96,8 @@ class Loop:
     seed: int
     limits: Limits
     progress: Progress = field(default_factory=Progress)
-    best: dict[str, Tensor] = field(default_factory=dict)  # the best epoch's weights
+    best: dict[str, Tensor] = field(default_factory=dict)  # the best epoch's weights and decision
+    _undecided: Judged | None = None  # its validation, until a decision is made from that
 
     def epochs(self, observer: Observer | None = None) -> Generator[Epoch, None, None]:
         """Train until a limit is reached. A consumer may stop sooner."""
@@ -100,21 +110,37 @@ class Loop:
             learner.ranks.average_buffers(learner.network)
             with observer.evaluating():
                 (val,) = self._evaluate(self.validation.inference, self.validation.examples)
-            self._check(val.loss)
+                self._check(val.loss)
+                score = learner.task.objective.validate(val)
             with observer.recording():
-                yield self._finish_epoch(val)
+                yield self._finish_epoch(val, score)
 
-    def test(self) -> tuple[float, Evaluation]:
-        """The exact validation score and the test's, of the best epoch's weights.
+    def exact_val(self, answers: Outputs) -> float:
+        """Of the best epoch's weights, which the network is left with."""
+        if self._load_best():
+            return self.progress.best_val
+        return self.learner.task.objective.validate(
+            *self._evaluate(answers, self.inference.data.val)
+        )
 
-        The network is left with those.
-        """
-        self.learner.network.load_state_dict(self.best)
+    def test(self, answers: Outputs | None = None) -> Verdict:
+        """Likewise, with the test from the same pass."""
         data = self.inference.data
-        if self.validation.is_exact:
-            return self.progress.best_val, self._evaluate(self.inference, data.test)[0]
-        val, test = self._evaluate(self.inference, data.val, data.test)
-        return val.score, test
+        answers = answers or self.inference
+        if self._load_best():
+            score = self.progress.best_val
+            (test,) = self._evaluate(answers, data.test)
+        else:
+            self._undecided, test = self._evaluate(answers, data.val, data.test)
+            score = self.learner.task.objective.validate(self._undecided)
+        self._settle_decision()
+        return Verdict(score, test, split_weights(self.best)[1])
+
+    def _load_best(self) -> bool:
+        """Return whether that epoch's score is the final one."""
+        network = self.learner.network
+        network.load_state_dict(split_weights(self.best)[0])
+        return self.validation.is_exact and not network.smooths
 
     @property
     def is_out_of_patience(self) -> bool:
@@ -133,6 +159,7 @@ class Loop:
         return not (self.learner.history and self.progress.epoch_steps)
 
     def state(self) -> dict[str, Any]:
+        self._settle_decision()
         return {
             "progress": asdict(self.progress),
             "weights": self.learner.network.state_dict(),
@@ -146,8 +173,14 @@ class Loop:
         self.learner.network.load_state_dict(state["weights"])
         self.learner.optimizer.restore(state["optimizer"])
 
-    def _evaluate(self, inference: Inference, *splits: Examples) -> list[Evaluation]:
-        return evaluate(inference, self.learner.task, splits, self.learner.ranks)
+    def _evaluate(self, outputs: Outputs, *splits: Examples) -> list[Judged]:
+        return evaluate(outputs, self.learner.task, splits, self.learner.ranks)
+
+    def _settle_decision(self) -> None:
+        """Not in each epoch that is the best so far, since short ones would mostly do this."""
+        if self._undecided and (decision := self.learner.task.objective.decide(self._undecided)):
+            self.best |= decision.weights()
+        self._undecided = None
 
     def _steps_left(self) -> int | None:
         most = self.limits.max_steps
@@ -225,20 +258,23 @@ class Loop:
             self.progress.loss_count += 1
         return values
 
-    def _finish_epoch(self, val: Evaluation) -> Epoch:
+    def _finish_epoch(self, val: Judged, score: float) -> Epoch:
         progress = self.progress
         loss = progress.loss_sum / progress.loss_count if progress.loss_count else None
         progress.epoch += 1
         progress.epoch_steps = 0
         progress.loss_sum = 0.0
         progress.loss_count = 0
-        if (val.score, -val.loss) > (progress.best_val, -progress.best_loss):
+        metric = self.learner.task.objective.metric
+        best = merit(metric, progress.best_val), -progress.best_loss
+        if not progress.best_epoch or (merit(metric, score), -val.loss) > best:
+            self._undecided = val
             progress.best_epoch = progress.epoch
-            progress.best_val = val.score
+            progress.best_val = score
             progress.best_loss = val.loss
             weights = self.learner.network.state_dict()
             self.best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
-        return Epoch(progress.epoch, loss, val.score, val.loss, progress.steps)
+        return Epoch(progress.epoch, loss, score, val.loss, progress.steps)
 
     def _check(self, loss: float) -> float:
         if not math.isfinite(loss):

@@ -59,22 +59,34 @@ class Ranks:
         return values
 
     def average_gradients(
-        self, parameters: list[Tensor], loss: Tensor, weight: float
+        self, parameters: list[Tensor], loss: Tensor, weight: float, any_sparse: bool
     ) -> Tensor | None:
         """Weigh each rank's gradients and loss by its share of the step.
 
         None if no rank had any.
         """
-        sizes = [parameter.numel() for parameter in parameters]
-        grads = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters]
+        is_sparse = [p.grad is not None and p.grad.is_sparse for p in parameters]
+        # A rank with no batch has no gradient to tell by.
+        votes = self.sum(loss.new_tensor(is_sparse)).tolist() if any_sparse else is_sparse
+        sparse = [p for p, vote in zip(parameters, votes, strict=True) if vote]
+        dense = [p for p, vote in zip(parameters, votes, strict=True) if not vote]
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
         flat = torch.cat([*(grad.flatten() for grad in grads), loss.view(1), loss.new_ones(1)])
         flat = self.sum(flat * weight)
-        if not flat[-1]:
+        if not (total := float(flat[-1])):
             return None
-        flat = flat[:-1] / flat[-1]
-        for parameter, grad in zip(parameters, flat[:-1].split(sizes), strict=True):
+        flat = flat[:-1] / total
+        for parameter, grad in zip(dense, flat[:-1].split([p.numel() for p in dense]), strict=True):
             parameter.grad = grad.view_as(parameter)
+        for parameter in sparse:
+            parameter.grad = self._sum_of_rows(parameter, weight / total)
         return flat[-1].clone()
+
+    def _sum_of_rows(self, table: Tensor, share: float) -> Tensor:
+        """Only the rows that have a gradient are sent."""
+        own = None if table.grad is None else (table.grad.to_sparse(1) * share).cpu()
+        first, *rest = (grad for grad in self.gather(own) if grad is not None)
+        return sum(rest, first).to(table.device)
 
     def average_buffers(self, network: torch.nn.Module) -> None:
         if self.count > 1:

@@ -19,7 +19,7 @@ def can_replay(learner: Learner) -> bool:
         placement.home.type == "cuda"
         and learner.ranks.count == 1
         and learner.task.can_replay
-        and not learner.network.copies_edges
+        and not learner.network.reads_sizes
         and learner.sampler.fixed_rows() is not None
     )
 

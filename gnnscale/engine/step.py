@@ -62,7 +62,8 @@ class Learner:
         if self.ranks.count > 1:
             own = torch.zeros((), device=self.placement.device) if loss is None else loss
             parameters = list(self.optimizer.parameters.values())
-            loss = self.ranks.average_gradients(parameters, own, weight)
+            has_table = self.network.inputs.kinds.ids
+            loss = self.ranks.average_gradients(parameters, own, weight, has_table)
         if loss is not None:
             self.optimizer.step()
         return loss
@@ -87,7 +88,14 @@ class Learner:
         return loss.detach(), len(targets) if batch.loss_weight is None else 1
 
     def draw(self, items: Tensor, key: ops.Key) -> tuple[Batch, Examples]:
-        """A batch and its targets. Either the task chooses the seeds, or the sampler does."""
+        """A batch and its targets."""
+        batch, targets = self._sample(items, key)
+        if self.network.inputs.kinds.labels:
+            return self._hiding_labels(batch, targets, key.fold(3))
+        return batch, targets
+
+    def _sample(self, items: Tensor, key: ops.Key) -> tuple[Batch, Examples]:
+        """Either the task chooses the seeds, or the sampler does."""
         examples = self.data.train
         if self.sampler.takes_seeds:
             seeds, targets = self.task.select(examples, items, key.fold(2))
@@ -97,6 +105,17 @@ class Learner:
         else:
             batch = self.sampler.batch(items, key.fold(0))
         return batch, self.task.among(examples, batch.seeds, key.fold(2))
+
+    def _hiding_labels(
+        self, batch: Batch, targets: Examples, key: ops.Key
+    ) -> tuple[Batch, Examples]:
+        """A target's label is no input. Where that would leave few, only half are targets."""
+        sampler = self.sampler
+        if not (sampler.takes_seeds and 4 * sampler.batch_size <= sampler.data.examples):
+            targets = targets[ops.uniform(key, batch.seeds[targets.nodes]) < 0.5]
+            if batch.loss_weight is not None:
+                batch = replace(batch, loss_weight=2 * batch.loss_weight)
+        return replace(batch, unlabelled=batch.seeds[targets.nodes]), targets
 
 
 def _staged(batch: Batch, features: Table, device: torch.device) -> Batch:

@@ -11,8 +11,9 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.dataset import Examples
 from gnnscale.core.graph import Graph
-from gnnscale.engine.infer import Inference, needed_nodes
+from gnnscale.engine.infer import Inference
 from gnnscale.engine.step import Learner
+from gnnscale.engine.tables import needed_nodes
 from gnnscale.nn import Network
 from gnnscale.sampling import Neighbor, Unlabelled
 from gnnscale.store.spool import Spool
@@ -60,7 +61,7 @@ class Validation:
         graph, seeds, _ = next(inference.scopes_of(nodes))
         depth = inference.network.encoder.depth
         needed = needed_nodes(graph, seeds, depth, inference.placement.chunk_floats())
-        edges = sum(float(graph.degree.index_select(0, rows).double().sum()) for rows in needed)
+        edges = sum(map(graph.edges_into, needed))
         return _cost(inference.network, sum(map(len, needed)), edges) * len(nodes) / len(seeds)
 
 
@@ -70,14 +71,16 @@ def sample_size(
     """None to be exact. It goes by counts and not by the clock, so that a run repeats."""
     graph = inference.data.graph
     is_small = graph.edges + 8 * graph.nodes < SMALL
-    # Where an epoch is one step, it is itself a pass over the graph.
-    if wish == "exact" or (wish == "auto" and (is_small or learner.sampler.steps == 1)):
+    # A step on every example is itself a pass over the graph.
+    is_whole = learner.sampler.examples_per_step >= len(learner.data.train)
+    if wish == "exact" or (wish == "auto" and (is_small or is_whole)):
         return None
     allowed = SHARE * _epoch_cost(learner)
+    fewest = max(FEWEST, learner.task.objective.fewest_examples(inference.data.val))
     exact = Validation.of(inference, None).cost() if wish == "auto" else math.inf
-    if exact <= allowed or exact <= 2 * (least := Validation.of(inference, FEWEST).cost()):
+    if exact <= allowed or exact <= 2 * (least := Validation.of(inference, fewest).cost()):
         return None
-    return min(max(int(FEWEST * allowed / least), FEWEST), MOST)
+    return max(min(int(fewest * allowed / least), MOST), fewest)
 
 
 def _cost(network: Network, rows: int, edges: float) -> float:

@@ -24,6 +24,7 @@ class Job:
     local_rank: int = 0
     local_ranks: int = 1
     rendezvous: str = "env://"
+    is_trial: bool = False  # of a search, which leaves the test labels unread
 
     @property
     def on_gpu(self) -> bool:

@@ -5,6 +5,7 @@ import os
 import signal
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
@@ -27,6 +28,7 @@ class Ending(NamedTuple):
     result: Result
     has_begun: bool  # or it was refused, and wrote nothing
     tracebacks: list[str]
+    by_user: bool  # whether they interrupted it
 
 
 def torchrun_rank() -> int | None:
@@ -47,14 +49,16 @@ class Launcher:
         """Let a process load torch while this one is still composing the config."""
         self.waiting.append(_Process(self.forks))
 
-    def __call__(self, config: Config, folder: RunFolder) -> Ending:
-        """Run to the end."""
+    def __call__(
+        self, config: Config, folder: RunFolder, should_stop: Callable[[], bool] | None = None
+    ) -> Ending:
+        """Run to the end. A run that `should_stop` is asked about is a search's trial."""
         with tempfile.TemporaryDirectory() as scratch:
             processes = []
             for job in _jobs(config, folder, f"file://{scratch}/ranks"):
                 processes.append(self.waiting.pop() if self.waiting else _Process(self.forks))
-                processes[-1].give(job)
-            was_interrupted = _supervise(processes)
+                processes[-1].give(replace(job, is_trial=should_stop is not None))
+            was_interrupted = _supervise(processes, should_stop)
         outcomes = [(each.job.rank, each.outcome) for each in processes if each.outcome]
         results = [outcome.result for _, outcome in outcomes]
         # The cause, and not the other ranks' noticing it.
@@ -65,6 +69,7 @@ class Launcher:
             replace(results[0], status=cause.status, error=cause.error),
             processes[0].stage is Stage.BEGUN,
             [f"Rank {rank} failed.\n{each.traceback}" for rank, each in outcomes if each.traceback],
+            was_interrupted,
         )
 
 
@@ -145,7 +150,7 @@ class _Process:
         return Result("failed", f"{who} {how}. Go on from its last epoch with gnnscale resume.")
 
 
-def _supervise(processes: list[_Process]) -> bool:
+def _supervise(processes: list[_Process], should_stop: Callable[[], bool] | None) -> bool:
     """Wait until every process has an outcome, and return whether the user interrupted.
 
     Once one fails or the user interrupts, the rest are stopped.
@@ -161,9 +166,10 @@ def _supervise(processes: list[_Process]) -> bool:
             running = [process for process in running if not process.outcome]
             outcomes = [process.outcome for process in processes if process.outcome]
             has_failed = any(outcome.result.status != "finished" for outcome in outcomes)
-            if (requests or has_failed) and deadline is None:
+            is_asked = bool(requests or (should_stop and running and should_stop()))
+            if (is_asked or has_failed) and deadline is None:
                 deadline = time.monotonic() + GRACE_SECONDS
-                for process in running if requests else []:
+                for process in running if is_asked else []:
                     process.process.terminate()
             if deadline and (time.monotonic() > deadline or len(requests) > 1):
                 for process in running:

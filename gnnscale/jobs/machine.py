@@ -14,8 +14,9 @@ from gnnscale.runtime.resident import tune_allocator
 def open_device(hardware: Hardware, local_rank: int = 0, local_ranks: int = 1) -> torch.device:
     tune_allocator()
     # What torch allocates comes on top of the spare blocks, which a budget has no room for.
-    has_budget = hardware.budget or granted_bytes()
-    pool.most_spare = 0 if has_budget else Memory().spare // (4 * local_ranks)
+    pool.most_spare = (
+        0 if hardware.budget or granted_bytes() else Memory().spare // (4 * local_ranks)
+    )
     set_threads(hardware.threads, local_ranks)
     if hardware.on_gpu:
         return open_gpu(local_rank, hardware.precision, hardware.budget)

@@ -4,14 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.sparse import SparseRows
 from gnnscale.runtime.console import say
+from gnnscale.transforms.homophily import neighbouring
 
 SHOWN_CLASSES = 12
-HOMOPHILY_NODES = 200_000  # it is measured on the edges of at most this many, evenly spaced
 
 
 def describe(name: str, data: Dataset) -> None:
@@ -94,21 +93,10 @@ def _describe_balance(classes: list[str], counts: Tensor, nodes: int) -> None:
 
 
 def _describe_homophily(graph: Graph, nodes: Tensor, labels: Tensor, by_chance: float) -> None:
-    """In a typed graph, over random walks of two steps, since labelled nodes rarely touch."""
-    label_of = labels.new_full((graph.nodes,), -1)
-    label_of[nodes] = labels
-    sample = nodes[:: len(nodes) // HOMOPHILY_NODES + 1].contiguous()
     alike = pairs = 0
-    for part in ops.split(graph, sample, 2**22, 8, 1):
-        if graph.types:
-            here, _, there = ops.walk(graph, part.repeat(8), 2, ops.Key.of(0))
-        else:
-            edges = ops.in_edges(graph, part)
-            here = ops.per_edge(edges, part)
-            there = edges.sources
-        counted = (there != here) & (label_of[there] >= 0)
-        alike += int((counted & (label_of[there] == label_of[here])).sum())
-        pairs += int(counted.sum())
+    for here, there in neighbouring(graph, nodes):
+        alike += int((labels[here] == labels[there]).sum())
+        pairs += len(here)
     joins = "walks of two steps" if graph.types else "edges"
     if pairs:
         say(

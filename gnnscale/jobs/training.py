@@ -10,11 +10,13 @@ from typing import Any
 import numba
 import torch
 
+from gnnscale.config import recipes
 from gnnscale.config.build import build
 from gnnscale.core.disk import DiskRows
 from gnnscale.engine.ranks import Ranks
 from gnnscale.engine.replay import Replay
 from gnnscale.errors import UserError
+from gnnscale.jobs.baselines import baselines
 from gnnscale.jobs.job import Job, Stage
 from gnnscale.jobs.monitor import Monitor, Timing
 from gnnscale.jobs.sizing import choose_sampler
@@ -46,8 +48,7 @@ class Training:
         self.journal = Journal(job.folder if job.rank == 0 else None, job.config.train.tensorboard)
         self.state = ranks.gather(self.journal.saved_state())[0]
         settled = self.state.get("settled") if self.state else None
-        schema = ranks.gather(self.journal.saved_schema() if self.state else None)[0]
-        resumed = schema if schema and schema.spec else None  # only a spec changes the reading
+        resumed = ranks.gather(self.journal.saved_schema() if self.state else None)[0]
         self.parts = build(job.config, ranks, Memory(job.host_budget), None, settled, resumed)
 
     def run(self) -> None:
@@ -62,6 +63,7 @@ class Training:
                 self._begin()
             self._train()
             self._test()
+            self._compare()
         finally:
             self._note_costs()
 
@@ -73,7 +75,7 @@ class Training:
         parts = self.parts
         with self.meter.phase("prepare"):
             describe(parts.config.dataset.name, parts.stored)
-            if not parts.task.dataset(parts.stored).schema.classes:
+            if parts.plan.task.kind.needs_labels and not parts.stored.schema.classes:
                 raise UserError(
                     "The graph has no labels to learn. Name their column with dataset.label, or "
                     "add 'y' to the arrays."
@@ -100,8 +102,14 @@ class Training:
     def _prepare(self) -> None:
         parts = self.parts
         reading_seconds = self.meter.seconds["prepare"]
+        if parts.config.awaits_recipe:
+            self._pick_recipe()
+        elif self.job.is_trial:  # a search goes by the traits too
+            self.result.recipe = {"traits": asdict(parts.survey)}
         if parts.plan.candidates:
             self._choose_sampler()
+        if not self.state:
+            self.journal.note_config(parts.config.tree())
         with self.meter.phase("prepare"):
             check_space(parts.scratch_bytes, "An exact evaluation", "lower model.hidden")
             parts.sampler  # noqa: B018 (what it keeps on a GPU is not a step's)
@@ -110,6 +118,15 @@ class Training:
         self.result.seconds.precompute = round(self.meter.seconds["prepare"] - reading_seconds, 6)
         self._describe()
 
+    def _pick_recipe(self) -> None:
+        parts = self.parts
+        with self.meter.phase("prepare"):
+            survey = self.ranks.gather(parts.survey)[0]
+        recipe = recipes.pick(survey, parts.config)
+        parts.change(recipe.settings)
+        say(f"No model was named, so a recipe was picked: {recipe.reason}")
+        self.result.recipe = {"reason": recipe.reason, "traits": asdict(survey)}
+
     def _choose_sampler(self) -> None:
         with self.meter.phase("prepare"):
             self.parts.unlabelled  # noqa: B018
@@ -117,7 +134,6 @@ class Training:
         choice, self.result.auto = choose_sampler(self.parts, self.meter)
         say(f"sampler=auto chose {choice.name}: {self.result.auto}")
         self.parts.choose_sampler(choice)
-        self.journal.note_config(self.parts.config.tree())
 
     def _describe(self) -> None:
         parts = self.parts
@@ -131,6 +147,7 @@ class Training:
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
         result = self.result
         result.metric = parts.task.objective.metric
+        result.task = {"name": parts.config.task.name}
         result.model = {"name": model, **parts.settled["model"]}
         result.sampler = {"name": sampler, "steps_per_epoch": parts.steps_per_epoch, **settings}
         result.train = {"weight_decay": parts.train.weight_decay, "patience": parts.train.patience}
@@ -163,6 +180,7 @@ class Training:
             self.meter.include(state["seconds"], state["peaks"])
         self.state = state
         self.result.auto = state.get("auto")
+        self.result.recipe = state.get("recipe")
         self.result.seconds.total = sum(state["seconds"].values())
         say(f"Resuming after epoch {self.loop.progress.epoch}")
         if self.loop.is_out_of_patience:
@@ -170,13 +188,14 @@ class Training:
 
     def _train(self) -> None:
         loop = self.loop
+        metric = self.parts.task.objective.metric
         self.state = None  # the loop has what it needs of it
         try:
             with bar("Training", self.parts.most_steps) as shown:
                 monitor = Monitor(loop, self.meter, self.timing, shown)
                 with closing(loop.epochs(monitor)) as epochs:
                     for epoch in epochs:
-                        shown.update(epoch.steps, self.journal.note(monitor.line(epoch)))
+                        shown.update(epoch.steps, self.journal.note(monitor.line(epoch), metric))
                         if loop.should_stop or self.journal.is_due():
                             self._save()
         except KeyboardInterrupt:
@@ -192,6 +211,7 @@ class Training:
             | {
                 "settled": self.parts.settled,
                 "auto": self.result.auto,
+                "recipe": self.result.recipe,
                 "timing": asdict(self.timing),
                 "seconds": dict(self.meter.seconds),
                 "peaks": self.meter.peaks,
@@ -199,13 +219,28 @@ class Training:
         )
 
     def _test(self) -> None:
+        parts = self.parts
+        result = self.result
+        objective = parts.task.objective
         with self.meter.phase("evaluate"):
-            self.result.val, test = self.loop.test()
-        self.result.test = test.score
-        self.result.test_scores = test.scores
-        self.result.findings = self.parts.network.findings()
+            if self.job.is_trial:
+                result.val = self.loop.exact_val(parts.answers)
+                return
+            result.val, test, decision = self.loop.test(parts.answers)
+            result.test_scores = objective.scores(test, decision)
+        if decision:
+            self.journal.save_best(self.loop.best)
+        result.test = result.test_scores[objective.metric]
+        result.test_by_class = objective.by_class(test, decision)
+        result.task |= objective.settings(decision)
+        result.findings = parts.network.findings()
         if self.ranks.count > 1:
             self.result.peak_memory_mib.ranks = self.ranks.gather(self.meter.summary())
+
+    def _compare(self) -> None:
+        """Outside the metered phases, since it is no part of the method."""
+        if self.parts.task.has_baselines and not self.job.is_trial and self.job.rank == 0:
+            self.result.baselines = baselines(self.parts)
 
     def _note_environment(self) -> None:
         self.result.environment = {

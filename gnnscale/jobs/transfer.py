@@ -6,12 +6,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from torch import Tensor
 
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.schema import Schema, Types
 from gnnscale.errors import UserError
+from gnnscale.nn.nodes import NodeRows
 from gnnscale.readers.reading import reading
+from gnnscale.store.ids import has_ids
 from gnnscale.transforms.structural import share_of_landmarks
+
+NODE_ROWS = "inputs.nodes."
 
 
 def check_transfer(data: Dataset, structural: str | None, trained: Schema) -> None:
@@ -64,6 +69,23 @@ def check_edges_remain(given: Schema, trained: Schema) -> None:
             f"with {trained.mean_degree:.2g}. Correct the export, or say "
             "dataset.accept_changes=true to predict from it as it is."
         )
+
+
+def with_rows_of(
+    nodes: NodeRows, weights: dict[str, Tensor], data: Dataset, trained: Schema, is_strict: bool
+) -> dict[str, Tensor]:
+    """The weights, with what they hold for each node moved to this graph's nodes of those ids."""
+    saved = {name: weights[NODE_ROWS + name] for name in nodes.state_dict()}
+    if data.schema.structure_checksum != trained.structure_checksum and is_strict:
+        shared = int((nodes.rows_in(saved["hashes"]) >= 0).sum())
+        if not has_ids(data) or 2 * shared < len(saved["hashes"]):
+            doubt = "lacks most of those ids" if has_ids(data) else "has only row numbers for ids"
+            raise UserError(
+                "The model keeps embeddings or labels for the nodes that it was trained on, and "
+                f"this graph {doubt}. Train again on it, or say dataset.accept_changes=true if "
+                "equal ids are the same nodes."
+            )
+    return weights | {NODE_ROWS + name: rows for name, rows in nodes.carried_over(saved).items()}
 
 
 def _difference(given: Types | None, trained: Types | None) -> str | None:

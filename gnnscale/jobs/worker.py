@@ -20,7 +20,7 @@ from gnnscale.runtime.console import console
 
 
 def work(job: Job, tell: Callable[[Stage], None], may_retire: bool) -> Outcome | Stage:
-    console.quiet = job.rank > 0
+    console.quiet = job.rank > 0 or job.is_trial
     result = Result()
     ending = Result("finished")
     trace = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
+from itertools import zip_longest
 from typing import Any, Literal, cast
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.core.batch import Block
-from gnnscale.nn.layer import Layer
+from gnnscale.nn.layer import Layer, WithOwnMap
 from gnnscale.nn.norms import NORMS, NormName
 
 # Given a layer's number, its block, the fresh rows and a dropout, returns the block's whole table.
@@ -24,16 +24,19 @@ class Encoder(nn.Module):
     def __init__(
         self,
         layers: list[Layer],
-        widths: list[int],  # of the features, then of each layer's output
+        widths: list[int],  # of the first table, then of each layer's output
         dropout: float,
         activation: Literal["relu", "elu"] | None,
         norm: NormName,
         residual: bool,
         is_linear: bool,
+        ends_hidden: bool,  # whether the last layer is a hidden one too
+        reads_features: bool,  # and not rows that were made from them
     ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
-        self.norms = nn.ModuleList(NORMS[norm](width) for width in widths[1:-1])
+        self.hidden_layers = len(layers) - (not ends_hidden)
+        self.norms = nn.ModuleList(map(NORMS[norm], widths[1 : 1 + self.hidden_layers]))
         self.widths = widths
         self.dropout = dropout
         self.activation = activation
@@ -41,7 +44,10 @@ class Encoder(nn.Module):
         # Whether a layer's own kernel can do all that follows it.
         self.is_fusable = activation != "elu" and not norm and not residual
         # Whether each layer is one call of `ops.convolve`, which can read any form of table.
-        self.is_linear = is_linear and all(layer.is_fused for layer in layers)
+        self.is_linear = is_linear and all(
+            layer.is_fused and not isinstance(layer, WithOwnMap) for layer in layers
+        )
+        self.may_narrow = self.is_linear and self.is_fusable and reads_features and not ends_hidden
 
     @property
     def depth(self) -> int:
@@ -49,9 +55,7 @@ class Encoder(nn.Module):
 
     def table_type(self, precision: ops.Precision, device: torch.device) -> torch.dtype:
         """Of the rows that its layers read. A CPU waits for them, so it gains from fewer bits."""
-        is_narrow = (
-            self.is_linear and self.is_fusable and precision == "bf16" and device.type == "cpu"
-        )
+        is_narrow = self.may_narrow and precision == "bf16" and device.type == "cpu"
         return torch.bfloat16 if is_narrow else torch.float32
 
     def forward(
@@ -62,10 +66,12 @@ class Encoder(nn.Module):
         exchange: Exchange | None = None,
     ) -> Tensor:
         residual = None
-        for number, (block, following) in enumerate(pairwise(blocks)):
+        for number, (block, following) in enumerate(zip_longest(blocks, blocks[1:])):
             layer_key = key and key.fold(number + 1)
+            if number == self.hidden_layers:
+                return self.layers[number](block, h, ops.Activation(key=layer_key))
             carry = following.own if self._is_linked(number + 1) else None
-            if exchange is None:
+            if exchange is None or following is None:
                 dtype = self.table_type(ops.current_precision(), h.device)
                 after = ops.Activation(False, self.dropout, layer_key, block.destination_ids, dtype)
                 h, residual = self._hidden(number, block, h, after, residual, carry)
@@ -74,13 +80,13 @@ class Encoder(nn.Module):
                 h, residual = self._hidden(number, block, h, after, residual, carry)
                 dropout = ops.Activation(False, self.dropout, layer_key, following.ids)
                 h = exchange(number + 1, following, h, dropout)
-        return self.layers[-1](blocks[-1], h, ops.Activation(key=key and key.fold(self.depth)))
+        return h
 
     def apply_layer(
         self, number: int, block: Block, h: Tensor, out: Tensor | None = None
     ) -> Tensor:
         """One layer alone, as inference takes them. The rows may be put in `out`."""
-        if number == self.depth - 1:
+        if number == self.hidden_layers:
             return self.layers[number](block, h, ops.IDENTITY)
         residual = ops.take_rows(h, block.own) if self._is_linked(number) else None
         after = ops.Activation(out=out if self.layers[number].is_fused else None)
@@ -88,10 +94,10 @@ class Encoder(nn.Module):
 
     def last_weight(self) -> Tensor | None:
         """What the last layer's table may be multiplied by as it is made, if that narrows it."""
-        weight = (
-            ops.side_by_side(self.layers[-1].get_parameter("weight")) if self.is_linear else None
-        )
-        return weight if weight is not None and weight.shape[2] < weight.shape[1] else None
+        if not self.is_linear or self.hidden_layers == self.depth:
+            return None
+        weight = ops.side_by_side(self.layers[-1].get_parameter("weight"))
+        return weight if weight.shape[2] < weight.shape[1] else None
 
     def apply_last_to_products(self, block: Block, products: Tensor) -> Tensor:
         layer: Any = self.layers[-1]
@@ -100,7 +106,7 @@ class Encoder(nn.Module):
         )
 
     def _is_linked(self, number: int) -> bool:
-        is_hidden = 0 < number < self.depth - 1
+        is_hidden = 0 < number < self.hidden_layers
         return self.residual and is_hidden and self.widths[number] == self.widths[number + 1]
 
     def _hidden(

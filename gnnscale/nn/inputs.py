@@ -1,22 +1,90 @@
 """A model's first stage: from the feature matrix to the first layer's table."""
 
+from dataclasses import dataclass
 from typing import cast
 
 from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.core.batch import Batch, Block
+from gnnscale.core.dataset import Dataset
+from gnnscale.core.schema import Types
 from gnnscale.core.table import Table
-from gnnscale.nn.typed import Projection
+from gnnscale.nn.layer import glorot, zeros
+from gnnscale.nn.nodes import LabelEmbedding, NodeRows
+from gnnscale.nn.typed import NodeList, Projection
+from gnnscale.transforms.quantiles import NormalScores, learn_knots
+
+
+@dataclass(frozen=True)
+class InputKinds:
+    """Each is the model's key of that name."""
+
+    projection: bool = False
+    ids: bool = False
+    labels: bool = False
+    quantiles: bool = False
+    degree: bool = False
+
+
+class PlainProjection(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = glorot(1, inputs, outputs)
+        self.bias = zeros(outputs)
+
+    def forward(self, features: Table, rows: NodeList, activation: ops.Activation) -> Tensor:
+        return ops.linear(features, self.weight, self.bias, activation, rows.places)
 
 
 class Inputs(nn.Module):
-    """The features after dropout. In a typed graph, each type's are then projected."""
+    """The features after dropout, or `dropout(relu(projection + id's row + known label's row))`."""
 
-    def __init__(self, dropout: float, projection: Projection | None) -> None:
+    def __init__(
+        self,
+        features: int,
+        hidden: int,
+        types: Types | None,
+        kinds: InputKinds,
+        dropout: float,
+        hidden_dropout: float,
+    ) -> None:
         super().__init__()
+        self.kinds = kinds
+        self.is_typed = types is not None
         self.dropout = dropout
-        self.projection = projection
+        self.hidden_dropout = hidden_dropout
+        features += kinds.degree
+        self.projection: nn.Module | None = None
+        if types:
+            self.projection = Projection(types, hidden)
+        elif kinds.projection or kinds.ids or kinds.labels:
+            self.projection = PlainProjection(features, hidden)
+        self.width = hidden if self.makes_rows else features
+        self.nodes = NodeRows()
+
+    @property
+    def makes_rows(self) -> bool:
+        return self.projection is not None
+
+    def fit(self, data: Dataset, keeps_labels: bool) -> None:
+        """Take on what depends on the graph. A trained model's weights replace it."""
+        kinds = self.kinds
+        if kinds.ids:
+            self.nodes.add_embeddings(data, self.width)
+        if kinds.labels or keeps_labels:
+            self.nodes.add_labels(data)
+        if kinds.labels:
+            self.label_embedding = LabelEmbedding(data.schema, self.width)
+        if kinds.quantiles or kinds.degree:
+            self.knots = nn.Buffer(learn_knots(data, kinds.quantiles, kinds.degree))
+
+    def view(self, data: Dataset) -> Dataset:
+        kinds = self.kinds
+        if not (kinds.quantiles or kinds.degree):
+            return data
+        knots = self.knots.cpu()
+        return NormalScores.of(knots, kinds.quantiles, kinds.degree)(data, knots)
 
     def forward(self, batch: Batch, features: Table, key: ops.Key | None) -> tuple[Block, Tensor]:
         """The first block and its table: the features themselves, unless rows must be made."""
@@ -25,13 +93,32 @@ class Inputs(nn.Module):
             block, _ = ops.trim_table(block, features)
         dropout = ops.Activation(dropout=self.dropout, key=key and key.fold(0), ids=block.ids)
         if batch.inputs is None:
-            return self.project(block, ops.drop_features(features, dropout, block.ids), key)
-        return self.project(block, ops.activate(batch.inputs, dropout), key)
+            table = ops.drop_features(features, dropout, block.ids)
+        else:
+            table = ops.activate(batch.inputs, dropout)
+        if not self.makes_rows:
+            return block, cast(Tensor, table)  # sparse only for a layer that never looks
+        block, places = ops.trim_table(block, table)
+        ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
+        nodes = NodeList(ids, places, block.types)
+        return block, self.rows(table, nodes, batch.unlabelled, key and key.fold(-1))
 
-    def project(
-        self, block: Block, table: Table, key: ops.Key | None = None
-    ) -> tuple[Block, Tensor]:
-        rows = cast(Tensor, table)  # sparse only for a layer that `is_fused`, and so never looks
-        if self.projection is None:
-            return block, rows
-        return self.projection(block, rows, key and key.fold(-1))
+    def rows(
+        self,
+        table: Table,
+        nodes: NodeList,
+        unlabelled: Tensor | None = None,
+        key: ops.Key | None = None,
+    ) -> Tensor:
+        assert self.projection is not None
+        ids = nodes.ids
+        activation = ops.Activation(True, self.hidden_dropout, key, ids)
+        if not (self.kinds.ids or self.kinds.labels):
+            return self.projection(table, nodes, activation)
+        made = self.projection(table, nodes, ops.IDENTITY)
+        if self.kinds.ids:
+            made += self.nodes.embeddings_of(ids)
+        if self.kinds.labels:
+            places, labels = self.nodes.labels_of(ids, unlabelled)
+            made.index_add_(0, places, self.label_embedding(labels))
+        return ops.activate(made, activation)

@@ -50,6 +50,10 @@ class Layer(nn.Module):
         """The destinations' rows, passed through `activation`."""
         raise NotImplementedError
 
+    def with_own_map(self, inputs: int, outputs: int) -> "Layer":
+        """The layer plus a learned map of the node's own row, unless it has one already."""
+        return WithOwnMap(self, inputs, outputs)
+
 
 def glorot(parts: int, inputs: int, outputs: int) -> nn.Parameter:
     bound = (6 / (inputs + outputs)) ** 0.5
@@ -83,6 +87,24 @@ class Dense(Layer):
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         return ops.linear(h, self.weight, self.bias, activation, rows=block.own)
 
+    def with_own_map(self, inputs: int, outputs: int) -> Layer:
+        return self
+
+
+class WithOwnMap(Layer):
+    """Any layer, plus W h_v (Luo, Shi and Wu, 2024)."""
+
+    def __init__(self, layer: Layer, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.layer = layer
+        self.weight = glorot(1, inputs, outputs)
+        self.is_fused = layer.is_fused
+        self.copies_edges = layer.copies_edges
+
+    def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
+        rows = self.layer(block, h, ops.Activation(key=activation.key))
+        return ops.activate(rows + ops.linear(h, self.weight, rows=block.own), activation)
+
 
 class GCN(Layer):
     """W (sum of h_u / sqrt((d_u + 1)(d_v + 1)) over the neighbours and v) + b.
@@ -105,3 +127,8 @@ class GCN(Layer):
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         return ops.convolve(block, h, self.weight, self.bias, self.reduce, activation)
+
+    def with_own_map(self, inputs: int, outputs: int) -> Layer:
+        """The map takes the self-loop's place, so that the layer stays one kernel."""
+        self.weight = nn.Parameter(glorot(2, inputs, outputs).data / 2**0.5)
+        return self

@@ -10,19 +10,20 @@ from gnnscale import ops
 from gnnscale.core.batch import Batch
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
-from gnnscale.core.options import Options
+from gnnscale.core.options import Options, Rate
 from gnnscale.core.schema import Types
 from gnnscale.core.table import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
 from gnnscale.nn.encoder import Encoder, Exchange
 from gnnscale.nn.heads import Head, NodeHead
-from gnnscale.nn.inputs import Inputs
+from gnnscale.nn.inputs import InputKinds, Inputs
 from gnnscale.nn.layer import Layer
 from gnnscale.nn.norms import NormName
 from gnnscale.nn.options import Depth, Dropout, InputDropout, Width
-from gnnscale.nn.typed import Projection
 from gnnscale.runtime.memory import Memory
+
+NEED_EDGES = ("projection", "ids", "labels", "degree")
 
 
 def required(types: Types | None) -> Types:
@@ -52,29 +53,55 @@ class Network(nn.Module):
         activation: Literal["relu", "elu"] = "relu",
         norm: NormName = None,
         residual: bool = False,
+        learned_residual: bool = False,
+        classifier: bool = False,
+        projection: bool = False,
+        ids: bool = False,
+        labels: bool = False,
+        quantiles: bool = False,
+        degree: bool = False,
+        correction: Rate = 0.0,
+        smoothing: Rate = 0.0,
         per_relation: bool = False,  # whether a layer that can do without the types is given them
         **options: Any,
     ) -> None:
         super().__init__()
         self.layer_class = layer
+        self.correction = correction
+        self.smoothing = smoothing
         if layer.needs_types or per_relation:
             options["types"] = required(types)
-        projection = Projection(types, hidden, dropout) if types and layer.uses_edges else None
-        self.inputs = Inputs(input_dropout, projection)
+        kinds = InputKinds(projection, ids, labels, quantiles, degree)
+        types = types if layer.uses_edges else None
+        self.inputs = Inputs(inputs, hidden, types, kinds, input_dropout, dropout)
 
-        self.ends_in_embeddings = layer.has_own_activation or head.needs_embeddings
-        widths = [hidden] * (layers - 1) + [hidden if self.ends_in_embeddings else outputs]
-        sizes = pairwise([hidden if projection else inputs, *widths])
+        self.ends_in_embeddings = classifier or layer.has_own_activation or head.needs_embeddings
+        widths = [self.inputs.width, *[hidden] * (layers - 1)]
+        widths.append(hidden if self.ends_in_embeddings else outputs)
+        stack = []
+        for number, size in enumerate(pairwise(widths), 1):
+            built = layer(*size, number == layers and not classifier, **options)
+            stack.append(built.with_own_map(*size) if learned_residual else built)
         self.encoder = Encoder(
-            [layer(*size, number == layers - 1, **options) for number, size in enumerate(sizes)],
-            [inputs, *widths],
+            stack,
+            widths,
             dropout,
             None if layer.has_own_activation else activation,
             norm,
             residual,
-            layer.is_linear({**options, "per_relation": per_relation}) and projection is None,
+            layer.is_linear({**options, "per_relation": per_relation}),
+            ends_hidden=classifier,
+            reads_features=not self.inputs.makes_rows,
         )
         self.head = head(hidden if self.ends_in_embeddings else None, outputs)
+
+    def fit(self, data: Dataset) -> None:
+        """Take on what depends on the graph, before any training or loading of weights."""
+        if self.smooths and data.schema.label_kind != "classes":
+            raise UserError(
+                "model.correction and model.smoothing need one class for each node. Remove them."
+            )
+        self.inputs.fit(data, keeps_labels=self.smooths)
 
     @classmethod
     def layer_of(cls, options: Options) -> type[Layer] | None:
@@ -86,8 +113,24 @@ class Network(nn.Module):
         layer = cls.layer_of(options)
         assert layer is not None
         layer.check(options)
-        is_linear = layer.is_linear(options)
-        return ModelTraits(options["layers"], layer.uses_edges, is_linear, layer.needs_edge_ids)
+        wanted = [key for key in NEED_EDGES if options.get(key)]
+        if wanted and not layer.uses_edges:
+            raise UserError(
+                f"model.{wanted[0]} is for a model whose layers use edges, such as sage. Remove it."
+            )
+        return ModelTraits(
+            options["layers"],
+            layer.uses_edges,
+            layer.is_linear(options),
+            layer.needs_edge_ids,
+            bool(options.get("labels")),
+            bool(options.get("ids")),
+        )
+
+    @property
+    def smooths(self) -> bool:
+        """Whether its outputs go through Correct and Smooth."""
+        return bool(self.correction or self.smoothing)
 
     @property
     def uses_edges(self) -> bool:
@@ -95,12 +138,20 @@ class Network(nn.Module):
 
     @property
     def copies_edges(self) -> bool:
-        """Whether a step may make a row for each edge, or read sizes back from a GPU."""
-        return bool(self.encoder.layers[0].copies_edges or self.inputs.projection)
+        """Whether a step may make a row for each edge."""
+        return bool(self.encoder.layers[0].copies_edges)
+
+    @property
+    def reads_sizes(self) -> bool:
+        """Whether a step must wait for a GPU, to learn the size of an array."""
+        inputs = self.inputs
+        return self.copies_edges or inputs.is_typed or inputs.kinds.ids or inputs.kinds.labels
 
     @property
     def reads_sparse_features(self) -> bool:
-        return bool(self.encoder.layers[0].is_fused) and self.inputs.projection is None
+        if self.inputs.makes_rows:
+            return not self.inputs.is_typed
+        return bool(self.encoder.layers[0].is_fused)
 
     @property
     def edge_floats(self) -> int:

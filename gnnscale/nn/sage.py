@@ -71,6 +71,9 @@ class SAGE(Layer):
             out = ops.linear(rows, self.weight, self.bias, fused)
         return ops.activate(F.normalize(out), activation) if self.normalize else out
 
+    def with_own_map(self, inputs: int, outputs: int) -> Layer:
+        return self
+
 
 class Aggregator(nn.Module):
     """Maps a block, a table and a key to `width` columns for each destination."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,14 @@ from gnnscale.core.batch import Block, once_per_block
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Types
 from gnnscale.nn.layer import glorot, zeros
+
+
+class NodeList(NamedTuple):
+    """Some nodes, and where their features are in a table."""
+
+    ids: Tensor
+    places: Tensor | None  # None where the table has just their rows
+    types: Types | None
 
 
 class Grouping:
@@ -57,36 +65,34 @@ def groupings(block: Block) -> tuple[Grouping, Grouping]:
 
 
 class Projection(nn.Module):
-    """Each node type's features through a linear map of its own, then ReLU and dropout.
+    """Each node type's features through a linear map of its own.
 
     A type with no features gets its bias.
     """
 
-    def __init__(self, types: Types, outputs: int, dropout: float) -> None:
+    def __init__(self, types: Types, outputs: int) -> None:
         super().__init__()
-        self.dropout = dropout
         self.weights = nn.ParameterList(glorot(1, width, outputs) for width in types.widths)
         self.biases = nn.ParameterList(zeros(outputs) for _ in types.widths)
         for width, bias in zip(types.widths, self.biases, strict=True):
             if not width:
                 nn.init.normal_(bias, std=0.1)  # a ReLU would never learn from zero
 
-    def forward(self, block: Block, features: Tensor, key: ops.Key | None) -> tuple[Block, Tensor]:
-        block, rows = ops.trim_table(block, features)
-        grouping, _ = groupings(block)
-        rows = ops.arange(len(features), features) if rows is None else rows
+    def forward(self, features: Tensor, rows: NodeList, activation: ops.Activation) -> Tensor:
+        assert rows.types is not None
+        grouping = Grouping(rows.types, rows.ids)
+        places = ops.arange(len(features), features) if rows.places is None else rows.places
 
-        def project(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        def project(places: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
             width = weight.shape[1]
             if width == features.shape[1]:
-                return ops.linear(features, weight, bias, rows=rows)
+                return ops.linear(features, weight, bias, rows=places)
             if width:
-                return ops.linear(features[:, :width].index_select(0, rows), weight, bias)
-            return bias.expand(len(rows), -1)
+                return ops.linear(features[:, :width].index_select(0, places), weight, bias)
+            return bias.expand(len(places), -1)
 
-        projected = map(project, grouping.split(rows), self.weights, self.biases)
-        activation = ops.Activation(True, self.dropout, key, block.ids)
-        return block, ops.activate(grouping.merge(projected), activation)
+        projected = map(project, grouping.split(places), self.weights, self.biases)
+        return ops.activate(grouping.merge(projected), activation)
 
 
 @once_per_block

@@ -14,6 +14,7 @@ from gnnscale.ops.edges import (
     integers,
     join,
     per_edge,
+    places_of,
     reached,
     real_rows,
     relabel,
@@ -31,7 +32,7 @@ from gnnscale.ops.edges import (
 from gnnscale.ops.epilogue import Norm, column_moments, epilogue
 from gnnscale.ops.forms import Edges
 from gnnscale.ops.keys import Key
-from gnnscale.ops.linear import activate, aggregate, drop_features, linear
+from gnnscale.ops.linear import activate, aggregate, drop_features, linear, linear_into
 from gnnscale.ops.mixing import Reduce, side_by_side
 from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
 from gnnscale.ops.ordering import (
@@ -79,10 +80,12 @@ __all__ = [
     "is_at_hand",
     "join",
     "linear",
+    "linear_into",
     "maximum",
     "moved",
     "multiplies_first",
     "per_edge",
+    "places_of",
     "products_in",
     "project",
     "put",

@@ -106,6 +106,11 @@ def distinct(ids: Tensor, bound: int) -> Tensor:
     return relabel(ids[:0], ids, bound)[0]
 
 
+def places_of(ids: Tensor, bound: int) -> Tensor:
+    """For each id below `bound`, its place among the distinct `ids`, or -1."""
+    return ids.new_full((bound,), -1).index_put_((ids,), arange(len(ids), ids).to(ids.dtype))
+
+
 def ascending(values: Tensor) -> Tensor:
     """The distinct values, in order."""
     return backend(values).ascending(values)

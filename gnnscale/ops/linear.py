@@ -19,7 +19,7 @@ from gnnscale.ops.edges import arange
 from gnnscale.ops.forms import Mixing
 from gnnscale.ops.mixing import Reduce, aggregation, backwards
 from gnnscale.ops.precision import current_precision
-from gnnscale.ops.staging import take_rows
+from gnnscale.ops.staging import put, take_rows
 
 
 class _Transform(torch.autograd.Function):
@@ -212,6 +212,13 @@ def linear(
         rows = None
     mixing = Mixing.identity(table) if rows is None else Mixing.picking(rows)
     return transform(table, weight, bias, mixing, None, activation)
+
+
+def linear_into(
+    out: Tensor, table: Table, weight: Tensor | None, bias: Tensor | None = None, relu: bool = False
+) -> None:
+    """`linear` with no gradient, and no copy where a kernel can write to `out`."""
+    put(linear(table, weight, bias, Activation(relu, out=out)), out)
 
 
 def activate(table: Tensor, activation: Activation, rows: Tensor | None = None) -> Tensor:

@@ -13,13 +13,15 @@ Reduce = Literal["sum", "mean", "gcn"]
 
 
 def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
-    """The neighbours' sum or mean, beside the own row if `with_own`; or GCN's sum over both."""
+    """The neighbours' aggregate, beside the own row if `with_own`. Else GCN's sums both."""
     mixing = Mixing.summing(block.indptr, block.sources, block.own)
     if block.weight is not None:
         mixing = mixing._replace(weight=block.weight)
     degree = block.degree.index_select(0, block.own)
     if reduce == "gcn":
-        mixing = mixing._replace(row_scale=(degree + 1).rsqrt(), own_scale=1 / (degree + 1))
+        mixing = mixing._replace(row_scale=(degree + 1).rsqrt(), write_halves=with_own)
+        if not with_own:
+            mixing = mixing._replace(own_scale=1 / (degree + 1))
         if block.symmetric or block.table_rows <= len(block.sources):
             return mixing._replace(source_scale=(block.degree + 1).rsqrt())
         # The table may be the whole graph, and a step must not cost a pass over that.

@@ -13,9 +13,8 @@ from gnnscale.core.sparse import SparseRows
 from gnnscale.core.table import Table
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
-from gnnscale.ops.linear import aggregate, linear, mix, transform
+from gnnscale.ops.linear import linear, linear_into, mix, transform
 from gnnscale.ops.mixing import Reduce, aggregation, of_products, side_by_side
-from gnnscale.ops.staging import put
 from gnnscale.ops.streaming import stream
 
 GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
@@ -59,7 +58,7 @@ class Chunks:
             rows = max(1, self.step // width)
             parts: Sequence[Table] = table.split(rows)
             for part, out in zip(parts, self._product.split(rows), strict=True):
-                put(linear(part, weight, bias, Activation(relu, out=out)), out)
+                linear_into(out, part, weight, bias, relu)
         # By value, since a layer may reshape its weight for each chunk.
         elif not (all(map(is_, operands, self._operands)) and weight.equal(self._weight)):
             self.room = 0
@@ -165,5 +164,6 @@ def _convolve_sparse(
     read, messages = project(block, table, neighbour_weight)
     if not own_weight:
         return transform(messages, None, bias, aggregation(read, reduce, False), read, activation)
-    own = linear(table, own_weight[0], rows=block.own)
-    return linear(aggregate(read, messages, reduce) + own, None, bias, activation)
+    neighbours = aggregation(read, reduce, True)._replace(own=read.own[:0], write_halves=False)
+    rows = transform(messages, None, None, neighbours, read, IDENTITY)
+    return linear(rows + linear(table, own_weight[0], rows=block.own), None, bias, activation)

@@ -13,9 +13,8 @@ from gnnscale.core.batch import Block
 from gnnscale.core.disk import DiskRows
 from gnnscale.ops import buffers
 from gnnscale.ops.activation import IDENTITY, Activation
-from gnnscale.ops.linear import linear
+from gnnscale.ops.linear import linear, linear_into
 from gnnscale.ops.mixing import Reduce, of_products, side_by_side
-from gnnscale.ops.staging import put
 
 RUN_SHARE = 0.12  # of the table's room, for a run's product; each run costs a look at every edge
 
@@ -50,7 +49,7 @@ def stream(
         at = first % len(run)
         place = run[at : at + len(rows)]
         rows = rows.float() if rows.dtype == torch.float16 else rows
-        put(linear(rows, weight, None, Activation(out=place)), place)
+        linear_into(place, rows, weight)
         if at + len(rows) == len(run) or first + len(rows) == len(table):
             accumulate(mixing, first - at, run[: at + len(rows)], sums)
     return linear(sums, None, bias, replace(activation, out=sums))

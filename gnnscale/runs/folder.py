@@ -103,13 +103,13 @@ class RunFolder:
                 f"{self.path} is not a run directory: it has no config.yaml. Give the path that a "
                 "run printed."
             )
-        return _read(self.config, _config)
+        return read_file(self.config, _config)
 
     def write_schema(self, schema: Schema) -> None:
         write_whole(self.schema, json.dumps({"format": FORMAT, **asdict(schema)}).encode())
 
     def read_schema(self) -> Schema | None:
-        return _read(self.schema, _schema) if self.schema.exists() else None
+        return read_file(self.schema, _schema) if self.schema.exists() else None
 
     def append_metrics(self, lines: list[dict[str, Any]]) -> None:
         with self.metrics.open("a") as file:
@@ -131,10 +131,10 @@ class RunFolder:
         write_whole(self.result, json.dumps(result.to_json(), indent=2).encode() + b"\n")
 
     def read_result(self) -> Result | None:
-        return _read(self.result, _result) if self.result.exists() else None
+        return read_file(self.result, _result) if self.result.exists() else None
 
 
-def _read(path: Path, parse: Callable[[Path], Content]) -> Content:
+def read_file(path: Path, parse: Callable[[Path], Content]) -> Content:
     try:
         return parse(path)
     except (ValueError, TypeError, LookupError, AttributeError, yaml.YAMLError) as error:

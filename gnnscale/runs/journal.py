@@ -55,7 +55,7 @@ class Journal:
         self.note_config(config)
         self.folder.keep_metrics(state["progress"]["epoch"] if state else 0)
         if state and state["best"]:
-            checkpoint.save(self.folder.best, state["best"])
+            self.save_best(state["best"])
         if self.board_class:
             self.board = self.board_class(self.folder.path / "tensorboard")
 
@@ -84,16 +84,20 @@ class Journal:
                 "or start a new run."
             )
 
-    def note(self, line: dict[str, Any]) -> str:
+    def note(self, line: dict[str, Any], metric: str) -> str:
         """Record an epoch, and return it in words."""
         self.unsaved.append(line)
         loss = "none" if line["loss"] is None else f"{line['loss']:.4f}"
         words = (
-            f"epoch {line['epoch']}  loss {loss}  val {line['val']:.4f}  memory "
+            f"epoch {line['epoch']}  loss {loss}  val {metric} {line['val']:.4f}  memory "
             f"{line['working_mib']:,.0f} MiB"
         )
         (log.info if console.is_terminal else say)(words)
         return words
+
+    def save_best(self, weights: dict[str, Any]) -> None:
+        if self.folder:
+            checkpoint.save(self.folder.best, weights)
 
     def is_due(self) -> bool:
         return time.monotonic() > self.saved_at + SAVE_SECONDS
@@ -104,7 +108,7 @@ class Journal:
             self.folder.append_metrics(self.unsaved)
             checkpoint.save(self.folder.state, {**state, "format": FORMAT})
             if state["progress"]["best_epoch"] != self.best_epoch:
-                checkpoint.save(self.folder.best, state["best"])
+                self.save_best(state["best"])
                 self.best_epoch = state["progress"]["best_epoch"]
         if self.board:
             for line in self.unsaved:

@@ -56,20 +56,25 @@ class Result:
     epochs: int | None = None
     steps: int | None = None
     test_scores: dict[str, float | None] = field(default_factory=dict)
+    test_by_class: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    baselines: dict[str, float | None] = field(default_factory=dict)  # test scores in `metric`
     graph: GraphSize = field(default_factory=GraphSize)
     seconds: Seconds = field(default_factory=Seconds)
     peak_memory_mib: PeakMemory = field(default_factory=PeakMemory)
+    task: dict[str, Any] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)
     sampler: dict[str, Any] = field(default_factory=dict)
     train: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] | None = None  # why a model was picked, and the traits that it went by
     auto: str | None = None  # why sampler=auto chose as it did
     findings: dict[str, Any] = field(default_factory=dict)  # a model's own keys
 
     def to_json(self) -> dict[str, Any]:
         content = asdict(self)
-        if self.auto is None:
-            del content["auto"]
+        for key in ("recipe", "auto"):
+            if content[key] is None:
+                del content[key]
         findings = content.pop("findings")
         return {"format": FORMAT, **content, **findings}
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.batch import Batch, Block
+from gnnscale.core.options import Count
 from gnnscale.sampling.blocks import exact_blocks
 from gnnscale.sampling.sampler import Sampler, Unlabelled
 from gnnscale.transforms.locality import ByCommunity, Renumbered
@@ -18,13 +19,24 @@ MANY_EDGES = 2**23
 
 
 class Full(Sampler):
-    """One step an epoch, on every training example with all its edges."""
+    """Every training example with all its edges, `repeats` times between validations."""
 
     takes_seeds = True
 
-    def __init__(self, data: Unlabelled, depth: int) -> None:
+    def __init__(self, data: Unlabelled, depth: int, repeats: Count = 1) -> None:
         super().__init__(data, depth, ops.arange(data.examples, data.train), data.examples)
+        self.repeats = repeats
         self.is_fixed = False
+
+    @property
+    def steps(self) -> int:
+        return self.repeats
+
+    def steps_on(self, ranks: int) -> int:
+        return self.repeats
+
+    def epoch(self, key: ops.Key, rank: int = 0, ranks: int = 1) -> list[Tensor]:
+        return [self.items.tensor_split(ranks)[rank]] * self.repeats
 
     def prepare(self) -> None:
         self.latest = self._exact(self.data.train)

@@ -71,6 +71,7 @@ class FanoutSampler(HopSampler):
 
     @classmethod
     def check(cls, options: Options, model: ModelTraits) -> None:
+        super().check(options, model)
         by_relation = options.get("relation_fanouts") or {}
         for fanouts in [options.get("fanouts"), *by_relation.values()]:
             if isinstance(fanouts, list) and len(fanouts) != model.depth:

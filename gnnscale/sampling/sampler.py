@@ -16,6 +16,7 @@ from gnnscale.core.graph import Graph
 from gnnscale.core.options import Count, Options, check
 from gnnscale.core.table import Table
 from gnnscale.core.traits import ModelTraits
+from gnnscale.errors import UserError
 from gnnscale.runtime.memory import Memory
 from gnnscale.transforms.features import dense_features
 
@@ -67,6 +68,11 @@ class Sampler:
     @classmethod
     def check(cls, options: Options, model: ModelTraits) -> None:
         """Refuse options or a model that cannot work, before the graph is read."""
+        if cls.uses_history and model.reads_labels:
+            raise UserError(
+                "A history would give a node's own label back to it. Use model.labels=false, or a "
+                "sampler without one, such as neighbor or cluster."
+            )
 
     def prepare(self) -> None:
         """Compute, or load from the cache, what batches are drawn from."""
@@ -94,6 +100,9 @@ class Sampler:
     def steps(self) -> int:
         return -(-len(self.items) // self.batch_size)
 
+    def steps_on(self, ranks: int) -> int:
+        return -(-self.steps // ranks)
+
     @property
     def examples_per_step(self) -> int:
         """On average, unless examples are what it draws."""
@@ -101,10 +110,11 @@ class Sampler:
 
     def epoch(self, key: ops.Key, rank: int = 0, ranks: int = 1) -> list[Tensor]:
         """The items of each step. Every rank gets as many steps, though its last may be empty."""
-        items = self.items
-        if self.steps > 1:
-            items = items[ops.integers(key, len(items)).argsort(stable=True)]
+        items = self.shuffled(key) if self.steps > 1 else self.items
         return [shared.tensor_split(ranks)[rank] for shared in items.split(self.batch_size * ranks)]
+
+    def shuffled(self, key: ops.Key) -> Tensor:
+        return self.items[ops.integers(key, len(self.items)).argsort(stable=True)]
 
     def settings(self) -> dict[str, Any]:
         """The sizes in use, for the user to read."""

@@ -14,6 +14,7 @@ from gnnscale.runtime.resident import map_file
 
 def map_array(path: Path) -> Tensor:
     layout = np.load(path, mmap_mode="r")
+    assert layout.flags.c_contiguous
     with path.open("rb") as file:
         pages = map_file(file)
     return torch.from_numpy(np.ndarray(layout.shape, layout.dtype, pages, layout.offset))

@@ -71,15 +71,35 @@ def hashes(texts: pa.Array) -> np.ndarray:
     return fingerprints(starts, np.frombuffer(content or b"", np.uint8))
 
 
-def write_ids(folder: Path, ids: Any) -> None:
+def write_ids(folder: Path, ids: Any, kind: int | None = None) -> None:
     table = pa.table({"id": ids})
-    with pa.ipc.new_file(folder / "ids.arrow", table.schema) as writer:
+    with pa.ipc.new_file(_path(folder, kind), table.schema) as writer:
         writer.write_table(table)
 
 
-def read_ids(data: Dataset) -> pa.ChunkedArray:
-    """The id of each node that can be predicted: its number, if the user gave none."""
-    assert data.store is not None
-    if (data.store / "ids.arrow").exists():
-        return pa.ipc.open_file(pa.memory_map(str(data.store / "ids.arrow"))).read_all()["id"]
-    return pa.chunked_array([np.arange(len(data.schema.labelled_nodes))]).cast(pa.string())
+def _path(folder: Path, kind: int | None) -> Path:
+    return folder / ("ids.arrow" if kind is None else f"ids_{kind}.arrow")
+
+
+def has_ids(data: Dataset) -> bool:
+    return data.store is not None and _path(data.store, None).exists()
+
+
+def read_ids(data: Dataset, kind: int | None = None) -> pa.ChunkedArray:
+    """The id of each node of a type, by default the labelled one: its number, if it has none."""
+    types = data.schema.types
+    if types is None or kind is None or kind == types.labelled:
+        kind = None
+        count = len(data.schema.labelled_nodes)
+    else:
+        count = types.starts[kind + 1] - types.starts[kind]
+    if data.store and _path(data.store, kind).exists():
+        return pa.ipc.open_file(pa.memory_map(str(_path(data.store, kind)))).read_all()["id"]
+    return pa.chunked_array([np.arange(count)]).cast(pa.string())
+
+
+def node_hashes(data: Dataset) -> np.ndarray:
+    """A word for each node, by which to know it in another graph. A virtual node's is 0."""
+    kinds = range(len(data.schema.types.names) if data.schema.types else 1)
+    words = [hashes(chunk)[:, 0] ^ kind for kind in kinds for chunk in read_ids(data, kind).chunks]
+    return np.concatenate([*words, np.zeros(data.graph.nodes - data.schema.nodes, np.int64)])

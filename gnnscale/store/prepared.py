@@ -24,7 +24,7 @@ from gnnscale.store.cache import cached_folder, digest
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import RawGraph, Source
 
-FORMAT = 3
+FORMAT = 4
 MOST_EXPANDED_CELLS = 2**28
 _LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields)]
 
@@ -95,6 +95,8 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         from gnnscale.store.ids import write_ids
 
         write_ids(folder, raw.ids)
+        for kind, ids in raw.other_ids.items():
+            write_ids(folder, ids, kind)
     label_scale = None
     if labels.kind == "regression":
         label_scale = _means_and_deviations(raw.origin, labels, split)
@@ -142,7 +144,8 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
     else:
         split = labels.settle(raw.origin, raw.split, split_seed)
     padding = [(nodes.start, raw.nodes - nodes.stop), (0, 0)][: labels.values.ndim]
-    np.save(folder / "labels.npy", np.pad(labels.values, padding) if raw.types else labels.values)
+    values = np.pad(labels.values, padding) if raw.types else labels.values
+    np.save(folder / "labels.npy", np.ascontiguousarray(values))
     for name, part in split._asdict().items():
         np.save(folder / f"{name}.npy", part + nodes.start)
     return labels, split

@@ -12,7 +12,7 @@ from gnnscale.core.schema import Schema, Types
 from gnnscale.store.labels import Labels, Split
 
 CHUNK = 2**20  # elements handled at a time while a graph is prepared
-STRUCTURAL = ("fastrp", "node2vec", "random")  # features that are made from the graph itself
+STRUCTURAL = ("spectral", "fastrp", "node2vec", "random")  # features made from the graph itself
 MOST_FEATURES = 100_000
 
 LabelWish = Literal["auto", "classes", "multilabel", "regression"]
@@ -51,6 +51,7 @@ class RawGraph:
     directed: bool = False
     types: Types | None = None  # a typed graph's edges include any reversed ones already
     ids: Any = None  # an Arrow array of the user's id for each node that has a label or may get one
+    other_ids: dict[int, Any] = field(default_factory=dict)  # likewise for the other node types
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     spec: dict[str, Any] = field(default_factory=dict)  # how to read a newer graph alike
 

@@ -2,9 +2,12 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from gnnscale.runtime.folders import cache_folder
 from gnnscale.runtime.resident import map_file
@@ -35,6 +38,13 @@ class Spool:
             if not self.size:
                 return np.empty(0, self.dtype)
             return np.frombuffer(map_file(self.file, writes_back=True), self.dtype)
+
+
+def spooled_matrix(chunks: Iterable[Tensor], width: int) -> Tensor:
+    spool = Spool(np.float32)
+    for chunk in chunks:
+        spool.append(chunk)
+    return torch.from_numpy(spool.array()).view(-1, width)
 
 
 def scratch_matrix(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:

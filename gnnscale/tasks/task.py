@@ -10,6 +10,7 @@ from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.schema import Schema
 from gnnscale.nn import Head
 from gnnscale.tasks.objectives import objective_of
+from gnnscale.tasks.options import Metric, Positive, Threshold
 
 # From distinct nodes to the encoder's rows for them, in order, a chunk at a time.
 Encode = Callable[[Tensor], Iterator[Tensor]]
@@ -23,11 +24,24 @@ class Task:
     """
 
     head: ClassVar[type[Head]]
+    needs_labels: ClassVar[bool] = True
     # Whether as many examples always give as many seeds, the same ones for the same examples.
     can_replay: ClassVar[bool] = False
 
-    def __init__(self, schema: Schema) -> None:
-        self.objective = objective_of(schema)
+    def __init__(
+        self,
+        schema: Schema,
+        metric: Metric = None,
+        threshold: Threshold = None,
+        positive: Positive = None,
+        baselines: bool = False,
+    ) -> None:
+        names = {name.lower(): name for name in schema.classes}  # Hydra reads True as true
+        if positive is not None and str(positive) not in schema.classes:
+            positive = names.get(str(positive).lower(), positive)
+        positive = None if positive is None else str(positive)
+        self.objective = objective_of(schema, metric, threshold, positive)
+        self.has_baselines = baselines
 
     def dataset(self, stored: Dataset) -> Dataset:
         """The dataset with this task's examples, and without any edge that they hold out."""

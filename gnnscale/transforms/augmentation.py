@@ -5,11 +5,14 @@ from typing import Annotated
 
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.options import Name, Positive, whole
+from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.runtime.memory import Memory
 from gnnscale.store.source import STRUCTURAL
 from gnnscale.transforms.inductive import TrainingPart
 from gnnscale.transforms.virtual import VirtualEdges
+
+DENSE_DEGREE = 20  # from which FastRP's few hops reach most nodes, and so tell little
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,21 @@ class Augmentation:
     def renumbers_edges(self) -> bool:
         return bool(self.inductive or self.virtual_node or self.virtual_edges)
 
-    def structural_kind(self, stored: Dataset) -> str | None:
+    def structural_kind(self, stored: Dataset, saved: Schema | None = None) -> str | None:
         """Which features are to be made from the graph itself, if any."""
         if self.features in STRUCTURAL:
             return str(self.features)
-        return None if stored.schema.features else "fastrp"
+        types = stored.schema.types
+        if any(types.widths) if types else stored.schema.features:
+            return None
+        if saved:
+            return saved.structural
+        return "spectral" if stored.graph.edges >= DENSE_DEGREE * stored.graph.nodes else "fastrp"
 
-    def __call__(self, stored: Dataset, memory: Memory) -> Dataset:
+    def __call__(self, stored: Dataset, memory: Memory, saved: Schema | None = None) -> Dataset:
+        """`saved` is the schema of a run that is resumed or applied."""
         data = stored
-        kind = self.structural_kind(stored)
+        kind = self.structural_kind(stored, saved)
         is_virtual = self.virtual_node or self.virtual_edges
         if self.inductive and (kind or is_virtual):
             raise UserError(

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gnnscale import ops
 from gnnscale.core.disk import DiskRows
 from gnnscale.core.sparse import SparseRows
 from gnnscale.core.table import Table
-from gnnscale.runtime.console import track
 from gnnscale.store.arrays import map_array, write_array
 from gnnscale.store.cache import derived
 from gnnscale.store.features import dense_chunks
@@ -68,19 +68,14 @@ class Reordered:
         bits = torch.int32 if self.dtype.itemsize == 4 else torch.int16
 
         def chunks() -> Iterator[Tensor]:
-            parts = order.split(features.block_rows)
-            held = 0
-            for number, rows in enumerate(track(parts, "Reordering")):
-                if number == held:
-                    held += features.hold(parts[number:])
+            parts = list(order.split(features.block_rows))
+            for rows in features.serving(parts, lambda rows: rows, "Reordering"):
                 yield features.take(rows).view(bits)
             features.release()
 
         def build(folder: Path) -> None:
             write_array(folder / "features.npy", chunks(), f"i{bits.itemsize}", features.shape[1])
-            places = torch.empty_like(order)
-            places[order] = torch.arange(len(order), dtype=order.dtype)
-            np.save(folder / "places.npy", places)
+            np.save(folder / "places.npy", ops.places_of(order, len(order)))
 
         folder = derived(store, self, "Copying the features in the order of the parts", build)
         rows = map_array(folder / "features.npy").view(self.dtype)

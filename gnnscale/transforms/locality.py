@@ -33,7 +33,7 @@ class ByCommunity:
             from gnnscale.ops.cpu.grouping import group_nodes
 
             ids = torch.from_numpy(group_nodes(graph, GROUP).argsort(kind="stable")).int()
-            numbers = ids.argsort().int()
+            numbers = ops.places_of(ids, graph.nodes)
             np.save(folder / "ids.npy", ids)
             np.save(folder / "numbers.npy", numbers)
             np.save(folder / "indptr.npy", np.r_[0, graph.indptr.diff()[ids].cumsum(0)])

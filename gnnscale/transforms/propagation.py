@@ -18,7 +18,7 @@ from gnnscale.runtime.console import track
 from gnnscale.runtime.memory import Memory
 from gnnscale.runtime.reading import file_at
 from gnnscale.store.arrays import map_array, write_array
-from gnnscale.store.cache import derived
+from gnnscale.store.cache import derived, is_derived
 from gnnscale.store.space import check_space
 from gnnscale.transforms.features import dense_features
 
@@ -81,9 +81,11 @@ class JoinedPowers:
 
     def __call__(self, data: Dataset, memory: Memory) -> Dataset:
         def build(folder: Path) -> None:
+            width = (self.hops + 1) * data.features.shape[1]
+            missing = sum(not is_derived(data.folder, Power(hop + 1)) for hop in range(self.hops))
+            size = 4 * data.graph.nodes * (width + missing * data.features.shape[1])
+            check_space(size, "The propagated features", "lower model.layers")
             powers = [Power(hops).table(data, memory) for hops in range(self.hops + 1)]
-            width = len(powers) * data.features.shape[1]
-            check_space(4 * data.graph.nodes * width, "The joined features", "lower model.layers")
             rows = memory.chunk_floats // width + 1
             chunks = (
                 torch.cat([power[start : start + rows].float() for power in powers], 1)

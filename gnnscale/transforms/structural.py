@@ -1,4 +1,4 @@
-"""Features made from the graph itself: FastRP, node2vec, and random ones as their baseline."""
+"""Features made from the graph itself: spectral, FastRP, node2vec, and random as a baseline."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,15 +12,15 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
-from gnnscale.errors import UserError
 from gnnscale.runtime.console import track
 from gnnscale.runtime.memory import Memory
 from gnnscale.store.arrays import map_array, write_array
 from gnnscale.store.cache import derived
-from gnnscale.store.ids import hashes, read_ids
+from gnnscale.store.ids import node_hashes
 from gnnscale.store.source import row_ranges
-from gnnscale.store.spool import Spool
+from gnnscale.store.spool import spooled_matrix
 from gnnscale.transforms.propagation import spread
+from gnnscale.transforms.spectral import spectral_rows
 
 WIDTH = 256
 POWERS = (0.0, 1.0, 1.0, 1.0)  # FastRP's weights for one hop, two hops and so on
@@ -37,18 +37,12 @@ class StructuralFeatures:
     q: float = 1.0
 
     def __call__(self, data: Dataset, memory: Memory) -> Dataset:
-        if data.graph.types:
-            raise UserError(
-                f"dataset.features={self.kind} needs a plain graph. In a typed one, a type may "
-                "simply have no features."
-            )
-
         def build(folder: Path) -> None:
             table = self._table(data, memory)
             width = table.shape[1]
             rows = (F.normalize(table[part]) * width**0.5 for part in row_ranges(len(table), width))
             write_array(folder / "features.npy", rows, np.float32, width)
-            np.save(folder / "landmarks.npy", np.sort(_id_hashes(data))[:LANDMARKS])
+            np.save(folder / "landmarks.npy", np.sort(node_hashes(data))[:LANDMARKS])
 
         folder = derived(data.folder, self, f"Making {self.kind} features", build)
         features = map_array(folder / "features.npy")
@@ -58,21 +52,23 @@ class StructuralFeatures:
             structural=self.kind,
             landmarks=np.load(folder / "landmarks.npy").tolist(),
         )
-        return replace(data, features=features, schema=schema, folder=folder)
+        graph = data.graph
+        if graph.types:
+            widths = [features.shape[1]] * len(graph.types.names)
+            graph = replace(graph, types=replace(graph.types, widths=widths))
+        return replace(data, graph=graph, features=features, schema=schema, folder=folder)
 
     def _table(self, data: Dataset, memory: Memory) -> Tensor:
         if self.kind == "node2vec":
             return _node2vec(data.graph, self.p, self.q)
-        random = _on_disk(_random_rows(_id_hashes(data)))
+        random = spooled_matrix(_random_rows(node_hashes(data)), WIDTH)
+        if self.kind == "spectral":
+            return spooled_matrix(spectral_rows(data.graph, random, memory), WIDTH)
         return _fastrp(data.graph, random, memory) if self.kind == "fastrp" else random
 
 
 def share_of_landmarks(data: Dataset, marks: list[int]) -> float:
-    return float(np.isin(marks, _id_hashes(data)).mean())
-
-
-def _id_hashes(data: Dataset) -> np.ndarray:
-    return np.concatenate([hashes(chunk)[:, 0] for chunk in read_ids(data).chunks])
+    return float(np.isin(marks, node_hashes(data)).mean())
 
 
 def _random_rows(ids: np.ndarray) -> Iterator[Tensor]:
@@ -87,25 +83,19 @@ def _random_rows(ids: np.ndarray) -> Iterator[Tensor]:
         yield (draws < 1 / 6).float() - (draws >= 5 / 6).float()
 
 
-def _on_disk(chunks: Iterator[Tensor]) -> Tensor:
-    spool = Spool(np.float32)
-    for chunk in chunks:
-        spool.append(chunk)
-    return torch.from_numpy(spool.array()).view(-1, WIDTH)
-
-
 def _fastrp(graph: Graph, power: Tensor, memory: Memory) -> Tensor:
     """A weighted sum of the powers (D⁻¹A)^k R, with each row of each scaled to unit length."""
     powers = []
     for weight in POWERS:
-        power = _on_disk(spread(graph, power, "mean", memory))
+        power = spooled_matrix(spread(graph, power, "mean", memory), WIDTH)
         if weight:
             powers.append((weight, power))
     parts = row_ranges(graph.nodes, WIDTH)
-    return _on_disk(
+    sums = (
         torch.stack([weight * F.normalize(table[part]) for weight, table in powers]).sum(0)
         for part in parts
     )
+    return spooled_matrix(sums, WIDTH)
 
 
 def _node2vec(graph: Graph, p: float, q: float) -> Tensor:

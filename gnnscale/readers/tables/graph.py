@@ -78,7 +78,8 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     for edges in structure.edges.values():
         notes += [note for table in edges.tables for note in table.describe()]
     release_freed()  # or sorting the edges would come on top of it
-    return replace(raw, ids=subject.all_ids(), notes=notes, spec=spec.to_json())
+    ids = {kind: part.all_ids() for kind, part in enumerate(nodes.values()) if part is not subject}
+    return replace(raw, ids=subject.all_ids(), other_ids=ids, notes=notes, spec=spec.to_json())
 
 
 def _claim_named_columns(options: FileOptions, parts: list[Nodes]) -> None:

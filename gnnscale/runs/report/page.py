@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from gnnscale.runs.report import plots
 from gnnscale.runs.report.rows import Comparison, Row
-from gnnscale.runs.report.tables import TITLES, caption, cells
+from gnnscale.runs.report.tables import caption, cells, titles
 
 PLOTTED_DATASETS = 6
 PLOTS = [
@@ -66,7 +66,7 @@ def as_html(comparison: Comparison) -> str:
     with rc_context(plots.STYLE):
         figures = [
             f"<h2>{title}{escape(f': {name}' if name else '')}</h2><p>{note}</p>"
-            + _image(plot(rows, comparison.metric), title)
+            + _image(plot(rows), title)
             for name, rows in islice(by_dataset.items(), PLOTTED_DATASETS)
             for plot, title, note in PLOTS
         ]
@@ -78,19 +78,19 @@ def as_html(comparison: Comparison) -> str:
         keys=len(comparison.keys),
         caption=escape(caption(comparison)),
         head="<tr>"
-        + "".join(f"<th>{escape(title)}</th>" for title in comparison.keys + TITLES)
+        + "".join(f"<th>{escape(title)}</th>" for title in comparison.keys + titles(comparison))
         + "</tr>",
-        body="\n".join(_line(row, id(row) in on_frontier) for row in comparison.rows),
+        body="\n".join(_line(row, comparison, id(row) in on_frontier) for row in comparison.rows),
         figures="\n".join(figures),
     )
 
 
-def _line(row: Row, on_frontier: bool) -> str:
+def _line(row: Row, comparison: Comparison, on_frontier: bool) -> str:
     kind = "frontier" if on_frontier else "" if row.is_finished else "unfinished"
     errors = " ".join(dict.fromkeys(run.result.error for run in row.runs if run.result.error))
     return (
         f'<tr class="{kind}" title="{escape(errors)}">'
-        + "".join(f"<td>{escape(cell)}</td>" for cell in cells(row))
+        + "".join(f"<td>{escape(cell)}</td>" for cell in cells(row, comparison))
         + "</tr>"
     )
 

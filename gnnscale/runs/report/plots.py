@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from gnnscale.core.metrics import is_share, merit
 from gnnscale.runs.report.rows import Row
 
 NAMED = 14  # with more rows than this, only the frontier is named
@@ -28,16 +29,18 @@ STYLE: Any = {
 def frontier(rows: Sequence[Row]) -> list[Row]:
     """The rows that no other beats on both validation and working memory, leanest first."""
     best: list[Row] = []
-    for row in sorted(rows, key=lambda row: (_memory(row), -_val(row))):
-        if not best or _val(row) > _val(best[-1]):
+    for row in sorted(rows, key=lambda row: (_memory(row), -_merit(row))):
+        if not best or _merit(row) > _merit(best[-1]):
             best.append(row)
     return best
 
 
-def accuracy_against_memory(rows: Sequence[Row], metric: str) -> Figure:
+def accuracy_against_memory(rows: Sequence[Row]) -> Figure:
     axes = _axes(4.4)
     edge = frontier(rows)
-    errors = [100 * (row.deviation("val") or 0) for row in rows] if len(rows) <= NAMED else None
+    errors = (
+        [row.scale * (row.deviation("val") or 0) for row in rows] if len(rows) <= NAMED else None
+    )
     axes.errorbar(
         [*map(_memory, rows)],
         [*map(_val, rows)],
@@ -55,7 +58,7 @@ def accuracy_against_memory(rows: Sequence[Row], metric: str) -> Figure:
         label="frontier",
         zorder=3,
     )
-    axes.set(xscale="log", xlabel="working memory (MiB)", ylabel=f"validation {metric} (%)")
+    axes.set(xscale="log", xlabel="working memory (MiB)", ylabel=_score_title(rows[0]))
     spread = max(map(_memory, rows)) / min(map(_memory, rows))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if spread > 4 else range(1, 10)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -92,13 +95,13 @@ def _name_points(axes: Axes, rows: Sequence[Row]) -> None:
             label.remove()
 
 
-def validation_against_time(rows: Sequence[Row], metric: str) -> Figure:
+def validation_against_time(rows: Sequence[Row]) -> Figure:
     axes = _axes(4)
     lines = []
     ends = []
     for row in rows[:CURVES]:
         epochs = row.counted[0].folder.read_metrics()
-        scores = [100 * line["val"] for line in epochs]
+        scores = [row.scale * line["val"] for line in epochs]
         lines += axes.plot(
             [line["elapsed"] for line in epochs],
             scores,
@@ -107,8 +110,10 @@ def validation_against_time(rows: Sequence[Row], metric: str) -> Figure:
         )
         ends += scores[len(scores) // 5 :]
     if ends:  # the first epochs would squash the rest
-        axes.set_ylim(min(ends) - 0.5 * (max(ends) - min(ends)) - 1, max(ends) + 1)
-    axes.set(xlabel="training and evaluation (s)", ylabel=f"validation {metric} (%)")
+        margin = max(map(abs, ends)) / 100 + 0.2 * (max(ends) - min(ends)) or 1
+        top = min(max(ends) + margin, 100) if is_share(rows[0].metric) else max(ends) + margin
+        axes.set_ylim(min(ends) - 2 * margin, top)
+    axes.set(xlabel="training and evaluation (s)", ylabel=_score_title(rows[0]))
     axes.legend(
         lines,
         [_short(row) for row in rows[:CURVES]],
@@ -119,7 +124,7 @@ def validation_against_time(rows: Sequence[Row], metric: str) -> Figure:
     return _figure(axes)
 
 
-def memory_by_phase(rows: Sequence[Row], metric: str) -> Figure:
+def memory_by_phase(rows: Sequence[Row]) -> Figure:
     rows = rows[:BARS]
     axes = _axes(1.1 + 0.4 * len(rows))
     for offset, phase in enumerate(PHASES, -1):
@@ -141,7 +146,15 @@ def _figure(axes: Axes) -> Figure:
 
 
 def _val(row: Row) -> float:
-    return 100 * (row.score("val") or 0)
+    return row.scale * (row.score("val") or 0)
+
+
+def _merit(row: Row) -> float:
+    return merit(row.metric, _val(row))
+
+
+def _score_title(row: Row) -> str:
+    return f"validation {row.metric}" + (" (%)" if is_share(row.metric) else "")
 
 
 def _memory(row: Row) -> float:

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from gnnscale.core.metrics import is_share, merit
 from gnnscale.errors import UserError
 from gnnscale.runs.folder import RunFolder
 from gnnscale.runs.result import Result, Seconds
+from gnnscale.runs.search import SearchFolder
 
 _GROUPS = ("dataset", "task", "model", "sampler", "hardware")
+_OFF = ("null", "false", "0.0")  # as is a key that an earlier release did not have
 
 
 @dataclass
@@ -25,8 +28,7 @@ class Run:
 
     @property
     def setting(self) -> frozenset[tuple[str, str]]:
-        """A key that an earlier release did not have counts as null."""
-        return frozenset(item for item in self.settings.items() if item[1] != "null")
+        return frozenset(item for item in self.settings.items() if item[1] not in _OFF)
 
 
 Figure = Callable[[Result], float | None]
@@ -72,6 +74,15 @@ class Row:
         return [value for run in self.counted if (value := figure(run.result)) is not None]
 
     @property
+    def metric(self) -> str | None:
+        return _metric_of(self.runs)
+
+    @property
+    def scale(self) -> int:
+        """A share is shown in percent."""
+        return 100 if is_share(self.metric) else 1
+
+    @property
     def is_finished(self) -> bool:
         return self.counted[0].result.status == "finished"
 
@@ -90,6 +101,10 @@ class Comparison:
     rows: list[Row]
 
     @property
+    def is_in_percent(self) -> bool:
+        return all(is_share(row.metric) for row in self.rows)
+
+    @property
     def metric(self) -> str:
         metrics = {run.result.metric for row in self.rows for run in row.runs}
         return " or ".join(sorted(filter(None, metrics))) or "score"
@@ -101,7 +116,7 @@ def find_runs(directories: Iterable[Path]) -> list[Run]:
         runs = [
             path.parent.resolve()
             for path in sorted(directory.rglob("config.yaml"))
-            if _is_run(RunFolder(path.parent))
+            if _is_run(RunFolder(path.parent)) and not _is_trial(path.parent, directory)
         ]
         if not runs:
             raise UserError(
@@ -116,6 +131,12 @@ def _is_run(folder: RunFolder) -> bool:
     return folder.result.exists() or folder.log.exists()
 
 
+def _is_trial(run: Path, directory: Path) -> bool:
+    """A search stands for its winner, unless its trials are what was named."""
+    search = SearchFolder(run.parent.parent)
+    return search.path.is_relative_to(directory) and search.record.exists()
+
+
 def _read(folder: RunFolder) -> Run:
     try:
         tree = folder.read_config()
@@ -123,7 +144,8 @@ def _read(folder: RunFolder) -> Run:
     except UserError:
         return Run(folder, {"run": folder.path.name}, Result("unreadable"))
     if result.val is None and (epochs := folder.read_metrics()):
-        result.val = max(line["val"] for line in epochs)
+        metric = result.metric or tree["task"].get("metric")
+        result.val = max((line["val"] for line in epochs), key=lambda val: merit(metric, val))
         result.epochs = len(epochs)
         result.seconds = Seconds(train=sum(line["seconds"] for line in epochs))
     settings = {}
@@ -134,6 +156,11 @@ def _read(folder: RunFolder) -> Run:
                 settings[group if key == "name" else f"{group}.{key}"] = text
     if settings.get("train.validation", "auto") == "auto":  # what it came to, as earlier runs did
         settings["train.validation"] = (result.train or {}).get("validation", "exact")
+    # What is scored has a column of its own, and the rest changes no weight.
+    for key in ("metric", "positive", "baselines"):
+        settings.pop(f"task.{key}", None)
+    if settings.get("task.threshold") == "auto":
+        del settings["task.threshold"]
     if result.auto:
         settings["sampler"] = f"auto ({settings['sampler']})"
     return Run(folder, settings, result, tree.get("seed"))
@@ -146,12 +173,15 @@ def compare(runs: list[Run]) -> Comparison:
             # The files changed between them, so they are not seeds of one setting.
             for run in group:
                 run.settings["dataset.checksum"] = run.result.graph.checksum or ""
+        if len({run.result.metric for run in group} - {None}) > 1:
+            for run in group:
+                run.settings["dataset.metric"] = run.result.metric or ""
     groups = _alike(runs)
     varied = _varied([group[0].settings for group in groups]) or {"model", "sampler"}
     if len({run.result.metric for run in runs} - {None}) > 1:
         varied.add("dataset.metric")
         for group in groups:
-            group[0].settings["dataset.metric"] = group[0].result.metric or ""
+            group[0].settings["dataset.metric"] = _metric_of(group) or ""
     keys = sorted(varied, key=_column_order)
     rows = []
     for group in groups:
@@ -160,6 +190,10 @@ def compare(runs: list[Run]) -> Comparison:
         rows.append(Row(setting, " ".join(filter(None, of_dataset)), group))
     rows.sort(key=_rank)
     return Comparison(keys, rows)
+
+
+def _metric_of(runs: list[Run]) -> str | None:
+    return next((run.result.metric for run in runs if run.result.metric), None)
 
 
 def _alike(runs: list[Run]) -> list[list[Run]]:
@@ -178,9 +212,13 @@ def _varied(settings: list[dict[str, str]]) -> set[str]:
     varied = set()
     for (group, _), alike in by_choice.items():
         for key in {key for setting in alike for key in setting if key.rpartition(".")[0] == group}:
-            if key == "run" or len({setting.get(key, "null") for setting in alike}) > 1:
+            if key == "run" or len({_unless_off(setting.get(key)) for setting in alike}) > 1:
                 varied.add(key)
     return varied
+
+
+def _unless_off(value: str | None) -> str | None:
+    return None if value in _OFF else value
 
 
 def _column_order(key: str) -> tuple[int, str]:
@@ -190,4 +228,4 @@ def _column_order(key: str) -> tuple[int, str]:
 
 def _rank(row: Row) -> tuple[str, bool, float]:
     val = row.score("val")
-    return row.dataset, not row.is_finished, math.inf if val is None else -val
+    return row.dataset, not row.is_finished, math.inf if val is None else -merit(row.metric, val)

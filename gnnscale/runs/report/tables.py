@@ -13,7 +13,12 @@ from gnnscale.runs.result import Result
 from gnnscale.runs.spreadsheet import inert
 from gnnscale.runtime.console import console, printable
 
-TITLES = ["val %", "test %", "prepare s", "epoch s", "to best s", "working MiB", "peak MiB", "runs"]
+COSTS = ["prepare s", "epoch s", "to best s", "working MiB", "peak MiB"]
+
+
+def titles(comparison: Comparison) -> list[str]:
+    unit = " %" if comparison.is_in_percent else ""
+    return [f"val{unit}", f"test{unit}", *COSTS, "runs"]
 
 
 def figures(row: Row) -> dict[str, float | None]:
@@ -42,7 +47,7 @@ def _peak_mib(result: Result) -> float | None:
     return result.peak_memory_mib.device or result.peak_memory_mib.host
 
 
-def cells(row: Row) -> list[str]:
+def cells(row: Row, comparison: Comparison) -> list[str]:
     val, val_deviation, test, test_deviation, *costs = figures(row).values()
     formats = ["{:,.2f}", "{:,.3f}", "{:,.2f}", "{:,.0f}", "{:,.0f}"]
     shown = [
@@ -50,17 +55,18 @@ def cells(row: Row) -> list[str]:
     ]
     return [
         *row.setting.values(),
-        _percent(val, val_deviation),
-        _percent(test, test_deviation),
+        _score(val, val_deviation, comparison),
+        _score(test, test_deviation, comparison),
         *shown,
         row.outcome,
     ]
 
 
-def _percent(mean: float | None, deviation: float | None) -> str:
-    if mean is None:
-        return ""
-    return f"{100 * mean:.1f}" + ("" if deviation is None else f" ± {100 * deviation:.1f}")
+def _score(mean: float | None, deviation: float | None, comparison: Comparison) -> str:
+    numbers = [number for number in (mean, deviation) if number is not None]
+    if comparison.is_in_percent:
+        return " ± ".join(f"{100 * number:.1f}" for number in numbers)
+    return " ± ".join(f"{number:.4g}" for number in numbers)
 
 
 def caption(comparison: Comparison) -> str:
@@ -75,7 +81,7 @@ def show(comparison: Comparison) -> None:
     )
     for key in comparison.keys:
         table.add_column(Text(printable(key)), overflow="fold")
-    for title in TITLES:
+    for title in titles(comparison):
         table.add_column(
             title.replace(" ", "\n", 1) if title != "to best s" and console.is_terminal else title,
             justify="left" if title == "runs" else "right",
@@ -83,7 +89,7 @@ def show(comparison: Comparison) -> None:
         )
     for row in comparison.rows:
         table.add_row(
-            *(Text(printable(cell)) for cell in cells(row)),
+            *(Text(printable(cell)) for cell in cells(row, comparison)),
             style=None if row.is_finished else "red",
         )
     # A pipe has no edge to wrap at.
@@ -108,11 +114,16 @@ def as_markdown(comparison: Comparison) -> str:
     def line(texts: list[str]) -> str:
         return "| " + " | ".join(map(_plain, texts)) + " |\n"
 
-    rule = "|" + " --- |" * len(comparison.keys) + " ---: |" * (len(TITLES) - 1) + " --- |\n"
+    rule = (
+        "|"
+        + " --- |" * len(comparison.keys)
+        + " ---: |" * (len(titles(comparison)) - 1)
+        + " --- |\n"
+    )
     return (
-        line(comparison.keys + TITLES)
+        line(comparison.keys + titles(comparison))
         + rule
-        + "".join(line(cells(row)) for row in comparison.rows)
+        + "".join(line(cells(row, comparison)) for row in comparison.rows)
         + f"\n{_plain(caption(comparison))}\n"
     )
 

@@ -1,0 +1,69 @@
+"""What can be scored with no graph, on the same split."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gnnscale.config.build import Parts, build
+from gnnscale.config.groups import with_settings
+from gnnscale.config.settings import parse
+from gnnscale.core.dataset import Dataset
+from gnnscale.store.cache import derived
+from gnnscale.tasks.objectives import Judged
+
+MOST_BYTES = 2**30  # of features; past that, the model without the graph no longer costs little
+WITHOUT_GRAPH = {
+    "model": "mlp",
+    "model.hidden": 64,
+    "sampler": "neighbor",
+    "hardware": "cpu",
+    "train.epochs": 100,
+    "train.max_steps": 300,
+    "train.patience": 15,
+    "train.lr": 0.01,
+    "train.weight_decay": "auto",
+    "train.schedule": None,
+    "train.clip": None,
+    "train.validation": "auto",
+}
+
+
+def baselines(parts: Parts) -> dict[str, float | None]:
+    """Each one's test score in the run's metric."""
+    objective = parts.task.objective
+    data = parts.task.dataset(parts.stored)
+    assert data.train.labels is not None and data.test.labels is not None
+    kept = objective.kept(objective.constant(data.train.labels)[None])
+    constant = Judged(kept.expand(len(data.test), -1), data.test.labels, 0)
+    scores = {objective.constant_name: objective.score(objective.metric, constant, None)}
+    types = data.schema.types
+    has_features = types.widths[types.labelled] if types else data.schema.features
+    is_pointless = parts.config.model.name == "mlp" and not parts.data.schema.structural
+    if has_features and not is_pointless and data.features.nbytes <= MOST_BYTES:
+        scores["without_graph"] = WithoutGraph(json.dumps(asdict(parts.config.task)))(parts, data)
+    return scores
+
+
+@dataclass(frozen=True)
+class WithoutGraph:
+    """A small MLP on each node's own features. Every run on the graph shares its score."""
+
+    task: str
+    settings: str = json.dumps(WITHOUT_GRAPH)
+
+    def __call__(self, run: Parts, data: Dataset) -> float | None:
+        def train(folder: Path) -> None:
+            tree = with_settings(run.config.tree() | {"seed": 0}, WITHOUT_GRAPH)
+            parts = build(parse(tree), memory=run.memory)
+            parts.stored = parts.data = parts.training_data = data
+            parts.task = run.task
+            if parts.survey.features == "table":
+                parts.change({"model.quantiles": True})
+            for _ in parts.loop.epochs():
+                pass
+            _, test, decision = parts.loop.test()
+            score = run.task.objective.score(run.task.objective.metric, test, decision)
+            (folder / "score.json").write_text(json.dumps(score))
+
+        folder = derived(data.folder, self, "Training a baseline without the graph", train)
+        return json.loads((folder / "score.json").read_text())

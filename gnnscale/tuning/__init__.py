@@ -1,0 +1,1 @@
+"""`gnnscale tune`: a search for the best settings, as a series of ordinary runs."""

@@ -1,0 +1,114 @@
+"""The keys that a search varies, and the settings that it starts from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.distributions import BaseDistribution
+from optuna.distributions import CategoricalDistribution as OneOf
+from optuna.distributions import FloatDistribution as Real
+from optuna.distributions import IntDistribution as Whole
+
+from gnnscale.config import recipes
+from gnnscale.config.groups import Tree, choice_tree, key_of
+from gnnscale.config.recipes import Survey
+from gnnscale.runs.result import Result
+from gnnscale.tuning.request import Request
+
+Settings = dict[str, Any]
+
+FLAG = OneOf([False, True])
+CONVOLUTIONS = ["sage", "gcn", "gat"]
+EVERY_MODEL: dict[str, BaseDistribution] = {
+    "model.layers": Whole(1, 16, log=True),
+    "model.hidden": Whole(32, 512, step=32),
+    "model.dropout": Real(0, 0.8, step=0.05),
+    "model.input_dropout": Real(0, 0.8, step=0.05),
+    "train.lr": Real(5e-4, 0.05, log=True),
+    "train.weight_decay": Real(1e-7, 0.01, log=True),
+    "train.epochs": Whole(2, 600, log=True),
+    "train.schedule": OneOf([None, "one_cycle"]),
+}
+CONVOLUTION: dict[str, BaseDistribution] = {
+    "model.norm": OneOf([None, "layer", "batch"]),
+    **{
+        f"model.{key}": FLAG for key in ("residual", "learned_residual", "projection", "classifier")
+    },
+}
+
+
+@dataclass(frozen=True)
+class Space:
+    request: Request
+    survey: Survey
+    distributions: dict[str, BaseDistribution]
+
+    @classmethod
+    def of(cls, request: Request, start: Tree, survey: Survey) -> "Space":
+        """`start` is the first trial's config."""
+        model = start["model"]["name"]
+        searched = dict(EVERY_MODEL)
+        if model == "auto":
+            searched["model"] = OneOf([*CONVOLUTIONS, *(["hgt"] if survey.is_typed else [])])
+        if model in ("auto", *CONVOLUTIONS):
+            searched |= CONVOLUTION | _inputs(survey)
+        if survey.label_kind == "classes":
+            searched["model.correction"] = Real(0, 0.9, step=0.1)
+            searched["model.smoothing"] = Real(0, 0.9, step=0.1)
+        is_named = start["sampler"] != choice_tree("sampler", "neighbor")
+        if not is_named and not any(key.startswith("sampler") for key in request.keys):
+            searched["sampler"] = OneOf(recipes.samplers(survey))
+            searched["sampler.fanouts"] = Whole(3, 40, log=True)
+        if "model.layers" not in request.keys and isinstance(start["sampler"].get("fanouts"), list):
+            depth = recipes.depth_of(start["sampler"])
+            searched["model.layers"] = OneOf([depth]) if depth else searched["model.layers"]
+        free = {key: each for key, each in searched.items() if key not in request.keys}
+        return cls(request, survey, free | request.ranges)
+
+    def settings_of(self, tree: Tree, result: Result) -> Settings:
+        """Where in this space a run was."""
+        settled = {"model": result.model, "train": result.train}
+        found = {}
+        for key in self.distributions:
+            group, _, name = key_of(key).partition(".")
+            value = (
+                tree[group].get(name or "name") if isinstance(tree[group], dict) else tree[group]
+            )
+            found[key] = settled.get(group, {}).get(name, value) if value == "auto" else value
+        return self.nearest(found)
+
+    def nearest(self, settings: Settings) -> Settings:
+        """A key that they lack is off, or as small as it may be."""
+        return {key: _nearest(each, settings.get(key)) for key, each in self.distributions.items()}
+
+    def overrides(self, settings: Settings) -> Settings:
+        """Less the keys that mean nothing beside the others."""
+        settings = dict(settings)
+        if settings.get("sampler", "neighbor") != "neighbor":
+            settings.pop("sampler.fanouts", None)
+        if settings.get("sampler") == "full" and "sampler" not in self.request.keys:
+            settings["sampler.repeats"] = recipes.REPEATS
+        if "train.patience" not in self.request.keys and settings.get("train.schedule"):
+            settings["train.patience"] = None  # the best epochs come as the rate falls
+        return settings
+
+
+def _inputs(survey: Survey) -> dict[str, BaseDistribution]:
+    keys = [] if survey.is_inductive else ["labels"]
+    if not survey.is_inductive and (survey.features == "structure" or survey.is_typed):
+        keys.append("ids")
+    if survey.features == "table":
+        keys += ["quantiles", "degree"]
+    return {f"model.{key}": FLAG for key in keys}
+
+
+def _nearest(distribution: BaseDistribution, value: Any) -> Any:
+    if isinstance(distribution, OneOf):
+        return value if value in distribution.choices else distribution.choices[0]
+    assert isinstance(distribution, Real | Whole)
+    low = distribution.low
+    value = min(max(value if isinstance(value, int | float) else low, low), distribution.high)
+    if distribution.step:
+        value = low + round((value - low) / distribution.step) * distribution.step
+    if isinstance(distribution, Whole):
+        return int(value)
+    return min(max(float(f"{value:.3g}"), low), distribution.high)

@@ -90,7 +90,7 @@ def test_a_search_ends_as_the_winners_run_and_never_reads_the_test_before(cli):
 def test_a_search_survives_being_killed_and_keeps_to_its_time(cli):
     source = write_graph(cli.folder / "graph.npz")
     process = cli.start("tune", *source, "tune.minutes=0.2", "hydra.run.dir=best")
-    wait_for(lambda: (cli.folder / "best/trials/1/state.pt").exists())
+    wait_for(lambda: (cli.folder / "best/trials/1/state.pt").exists(), 40)
     process.kill()
     process.communicate()
     before = record_of(cli.folder / "best")

@@ -52,6 +52,7 @@ def search(folder: SearchFolder, record: Record) -> None:
 
     request = Request.parse(record.arguments)
     parse(request.tree(request.first_values))
+    folder.path.mkdir(parents=True, exist_ok=True)
     with folder.run.claimed():
         record = _earlier(folder, record) or record
         if record.winner is None:
@@ -94,10 +95,12 @@ def _earlier(folder: SearchFolder, record: Record) -> Record | None:
 
 def _show_what_mattered(record: Record) -> None:
     assert record.winner is not None
-    settings = record.trials[record.winner].settings
+    settings = dict(record.trials[record.winner].settings)
+    if settings.get("sampler", "neighbor") != "neighbor":
+        settings.pop("sampler.fanouts", None)
     width = max(map(len, settings), default=0)
     say(f"\n{'key':{width}}  {'winner':10}  mattered", "bold")
-    for key in dict.fromkeys([*record.importances, *settings]):
+    for key in sorted(settings, key=lambda key: -record.importances.get(key, -1)):
         share = f"{record.importances[key]:8.0%}" if key in record.importances else ""
         say(f"{key:{width}}  {overrides.spelled(settings[key]):10}  {share}".rstrip())
     say("")

@@ -119,7 +119,8 @@ def _wide(survey: Survey) -> Network:
     keys = _model(
         "gcn", layers=3, hidden=128, dropout=0.5, input_dropout=0.4, norm="layer", **_BLOCK
     )
-    return Network("a GCN with a projection, norms and learned residuals", keys, 300)
+    title = "a GCN with a projection, norms and residuals"
+    return Network(title, keys | {"model.residual": True}, 300)
 
 
 def _deep(survey: Survey) -> Network:

@@ -94,13 +94,13 @@ class Search:
             return None if self.record.trials else self.request.first_values
         space = self.advisor.space
         tried = [_without_length(trial.settings) for trial in self.record.trials]
-        exactly = [trial.settings for trial in self.record.trials]
+        made = [space.overrides(trial.settings) for trial in self.record.trials]
         known = (space.nearest(settings) for settings in recipes.contenders(space.survey))
         for settings in (each for each in known if _without_length(each) not in tried):
             if fitted := self._fitted(settings):
                 return fitted
         variations = filter(None, map(self._fitted, self.advisor.variations()))
-        return next((settings for settings in variations if settings not in exactly), None)
+        return next((each for each in variations if space.overrides(each) not in made), None)
 
     def _fitted(self, settings: Settings) -> Settings | None:
         """With no more epochs than there is time for; None if those are far too few."""

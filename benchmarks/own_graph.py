@@ -73,7 +73,11 @@ def unseen_nodes(scratch):
         for seed in range(SEEDS):
             run = scratch / f"{name}-{seed}"
             gnnscale.train(
-                "dataset=files", f"dataset.path={scratch / name}", f"seed={seed}", directory=run
+                "model=sage",
+                "dataset=files",
+                f"dataset.path={scratch / name}",
+                f"seed={seed}",
+                directory=run,
             )
             predicted = gnnscale.predict(run, f"dataset.path={scratch / 'whole'}")["prediction"]
             results.append({"test": (np.array(predicted) == nodes[:, -1])[later].mean()})

@@ -40,7 +40,7 @@ TITLES = (
 
 def measure(title, budget, settings):
     with empty_cache(WORK) as cache:
-        result = train(*settings.split(), f"hardware.memory={budget}")
+        result = train("model=sage", *settings.split(), f"hardware.memory={budget}")
         disk = sum(path.stat().st_size for path in cache.rglob("*")) / 2**30
     graph, seconds = result["graph"], result["seconds"]
     times = (
@@ -120,7 +120,11 @@ def processes():
         "throughput of one"
     )
     lines = train(
-        "dataset.nodes=100000", "sampler.batch_size=200", "train.epochs=20", "train.patience=null"
+        "model=sage",
+        "dataset.nodes=100000",
+        "sampler.batch_size=200",
+        "train.epochs=20",
+        "train.patience=null",
     )["epochs_log"]
     print(
         "Working MiB after "

@@ -24,6 +24,7 @@ import graphs
 from common import COMMAND, SAMPLERS, empty_cache, environment, header, row, timed, train
 
 NETWORK = "model.layers=3 model.hidden=256 train.lr=0.003"
+AS_A_PEER = "task.metric=accuracy", "task.baselines=false"
 HOPS = "sampler.fanouts=[15,10,5]"
 SIZES = {
     "neighbor": HOPS,
@@ -170,7 +171,7 @@ def steps():
 
 def train_on(graph, *settings, **options):
     path = graphs.shape(OPTIONS.work, graph)
-    return train("dataset=files", f"dataset.path={path}", *settings, **options)
+    return train("dataset=files", f"dataset.path={path}", *AS_A_PEER, *settings, **options)
 
 
 def peer_on(graph, *arguments):
@@ -282,7 +283,7 @@ def phases():
 def phase_times(graph, source, setting):
     if (graph, setting) == ("reddit/4", "model.aggregator=lstm"):
         return "not run"  # an LSTM step for each of 28M edges takes minutes
-    result = train(*source, setting, "train.max_steps=8")
+    result = train(*source, "model=sage", setting, "train.max_steps=8", *AS_A_PEER)
     spent = result["seconds"]
     step, evaluation = 1000 * spent["step"], spent["evaluate"] / (result["epochs"] + 1)
     return f"{result['wall']:.1f} / {spent['prepare']:.1f} / {step:,.0f} / {evaluation:.2f}"

@@ -111,7 +111,7 @@ def test_simultaneous_runs_get_their_own_directories(cli):
         ("sampler=full sampler.fanouts=3", "There is no setting sampler.fanouts"),
         ("model.dropout=1", "model.dropout is 1, but must be"),
         ("train.epochs=ten", "a whole number"),
-        ("sampler.fanouts=[5,5,5]", "model.layers=3"),
+        ("model=sage sampler.fanouts=[5,5,5]", "model.layers=3"),
         ("seed=0,1", "Add -m"),
         ("model=gat model.hidden=30", "multiple"),
         ("model=gat sampler=control_variate", "sampler=gas"),

@@ -131,7 +131,12 @@ def test_planned_steps_read_nothing_more(monkeypatch):
 def test_a_cluster_is_read_as_runs_of_rows_if_the_disk_has_room_for_a_copy(monkeypatch):
     data = dataset_on(random_graph(200, 0.04))
     data = replace(data, features=mapped(data.features))
-    settings = "hardware.placement=disk", "sampler=cluster", "sampler.parts=8"
+    settings = (
+        "hardware.placement=disk",
+        "sampler=cluster",
+        "sampler.parts=8",
+        "sampler.input_fanout=null",
+    )
     learner = parts_for(data, *settings).learner
     nodes = learner.sampler.choose(learner.sampler.items[3:4], ops.Key.of(0))
     assert (learner.data.features.places[nodes].diff() == 1).all()

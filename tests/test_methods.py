@@ -152,14 +152,14 @@ def test_layerwise_inference_is_the_full_batch_pass(model, chunk_floats):
 def test_chunks_multiply_a_wide_table_once_if_there_is_room(model, room, monkeypatch):
     data = dataset_on(random_graph(90, 0.3), width=200)
     learner = learner_for(data, model, "model.layers=1")
-    expected, multiplied, linear = full_batch(learner.network.eval(), data), [], ordering.linear
+    expected, multiplied, linear = full_batch(learner.network.eval(), data), [], ops.linear_into
 
-    def counted(table, *rest):
+    def counted(out, table, *rest):
         multiplied.append(len(table))
-        return linear(table, *rest)
+        return linear(out, table, *rest)
 
     monkeypatch.setattr(Placement, "spare_floats", lambda _: room)
-    monkeypatch.setattr(ordering, "linear", counted)
+    monkeypatch.setattr(ordering, "linear_into", counted)
     assert_close(infer(learner, torch.arange(90).int(), chunk_floats=5000), expected)
     assert (sum(multiplied) == 90) == (room > 0)
 
@@ -247,7 +247,12 @@ def test_cluster_visits_each_node_once_an_epoch(partition):
 
 def test_cluster_normalises_by_the_subgraph():
     learner = learner_for(
-        DATA, "model=gcn", "sampler=cluster", "sampler.parts=4", "sampler.batch_size=2"
+        DATA,
+        "model=gcn",
+        "sampler=cluster",
+        "sampler.parts=4",
+        "sampler.batch_size=2",
+        "sampler.input_fanout=null",
     )
     items = learner.sampler.items[:2]
     nodes, batch = learner.sampler.choose(items, None), learner.sampler.batch(items, None)
@@ -255,6 +260,15 @@ def test_cluster_normalises_by_the_subgraph():
     cut = replace(DATA, graph=graph_of(adjacency_of(DATA.graph) * inside * inside[:, None]))
     assert_close(
         learner.network(batch, DATA.features), full_batch(learner.network, cut)[batch.seeds]
+    )
+
+
+def test_clusters_first_layer_reads_past_the_cut():
+    sizes = "sampler.parts=4", "sampler.batch_size=2", "sampler.input_fanout=90"
+    learner = learner_for(DATA, "model=gcn", "model.layers=1", "sampler=cluster", *sizes)
+    batch = next(batches(learner))
+    assert_close(
+        learner.network(batch, DATA.features), full_batch(learner.network, DATA)[batch.seeds]
     )
 
 
@@ -272,7 +286,7 @@ def test_metis_finds_two_cliques_in_a_directed_graph():
     ids=" ".join,
 )
 def test_histories_become_exact_with_frozen_weights(sampler):
-    data = replace(DATA, train=Examples(torch.arange(90).int()))
+    data = replace(DATA, train=Examples(torch.arange(90).int(), torch.arange(90) % 3))
     learner = learner_for(data, "model=gcn", "model.layers=3", *sampler)
     learner.start_epoch()
     for table in learner.history.tables:

@@ -53,7 +53,12 @@ def test_a_consumer_can_stop_the_loop():
 
 
 def test_a_sampler_is_given_no_label_and_cannot_train_on_other_nodes():
-    everyone = ["sampler=full", "sampler._target_=own_classes.Everyone", "model.dropout=0"]
+    everyone = [
+        "sampler=full",
+        "~sampler.repeats",
+        "sampler._target_=own_classes.Everyone",
+        "model.dropout=0",
+    ]
     learner = learner_for(DATA, *everyone)
     given_to_it = [
         getattr(learner.sampler.data, each.name) for each in fields(learner.sampler.data)
@@ -82,7 +87,7 @@ def test_blocks_say_which_edges_they_hold_only_if_asked(sampler, typed):
 
 
 def test_a_key_means_what_its_own_class_says():
-    own = "sampler=full", "sampler._target_=own_classes.Communities"
+    own = "sampler=full", "~sampler.repeats", "sampler._target_=own_classes.Communities"
     assert parts_for(DATA, *own, "+sampler.partition=louvain").sampler.partition == "louvain"
     for settings, message in [
         (["sampler=cluster", "sampler.partition=louvain"], "one of metis, random"),
@@ -123,7 +128,7 @@ def test_a_resume_keeps_what_auto_came_to():
     first = build(config)
     assert first.loop.limits.patience == 50
     assert first.settled["model"] == {"input_dropout": 0.6, "attention_dropout": 0.6}
-    assert first.settled["sampler"] == {"parts": 16, "batch_size": 8}
+    assert first.settled["sampler"] == {"parts": 18, "batch_size": 9, "input_fanout": 20}
     assert build(config, settled={"sampler": {"parts": 6}}).sampler.settings()["parts"] == 6
 
 

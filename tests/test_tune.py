@@ -66,7 +66,7 @@ def test_a_wrong_request_is_refused(word, words):
         Request.parse([word])
 
 
-def test_a_search_ends_as_the_winners_run_and_never_reads_the_test_before(cli):
+def test_a_search_ends_as_the_winners_run_and_tests_no_other(cli):
     keys = "model.hidden=16", "train.epochs=12", "model.layers=range(1,4)", "tune.trials=6"
     done = cli("tune", *write_graph(cli.folder / "a.npz"), *keys, "hydra.run.dir=a")
     assert done.returncode == 0, done.stderr
@@ -87,7 +87,7 @@ def test_a_search_ends_as_the_winners_run_and_never_reads_the_test_before(cli):
     assert "another search" in cli("tune", "dataset=karate", "hydra.run.dir=a").stderr
 
 
-def test_a_search_survives_being_killed_and_keeps_to_its_time(cli):
+def test_a_search_survives_being_killed(cli):
     source = write_graph(cli.folder / "graph.npz")
     process = cli.start("tune", *source, "tune.minutes=0.2", "hydra.run.dir=best")
     wait_for(lambda: (cli.folder / "best/trials/1/state.pt").exists(), 40)

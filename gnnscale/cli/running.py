@@ -49,7 +49,8 @@ def start(tree: dict[str, Any], folder: RunFolder, launcher: Launcher, title: st
 def resume(folder: RunFolder, changes: list[str], launcher: Launcher) -> Result:
     tree = folder.read_config()
     result = folder.read_result()
-    can_restore_best = folder.state.exists() and not folder.best.exists()
+    lacks_decision = bool(result and result.task.get("decides")) and not folder.decision.exists()
+    can_restore_best = folder.state.exists() and (lacks_decision or not folder.best.exists())
     if result and result.status == "finished" and not changes and not can_restore_best:
         return result
     overrides.apply(tree, changes, RESUMABLE)

@@ -19,6 +19,7 @@ ALIKE = 0.3  # the homophily from which neighbours count as alike
 SECONDS = 35  # that a full-batch recipe may take on two cores
 FEWEST_STEPS = 100  # of full-batch training
 REPEATS = 5  # full-batch steps between validations
+LIMITS = "epochs", "max_steps", "patience"  # each of which would cut a schedule short
 SAMPLED_STEPS = 600
 DEEP_BYTES = 2**31  # that a third sampled hop wants to spare
 MOST_DEEP_ENTRIES = 2**28  # more features may be on a disk, and a third hop reads ten times as many
@@ -60,9 +61,7 @@ def pick(survey: Survey, config: Config) -> Recipe:
     network, why = _network_for(survey)
     keys = dict(network.keys)
     is_free = not any(key.startswith("sampler") for key in given)
-    limits = [
-        getattr(config.train, key) for key in ("epochs", "max_steps") if f"train.{key}" in given
-    ]
+    limits = [getattr(config.train, key) for key in LIMITS if f"train.{key}" in given]
     if "model.aggregator" in given:
         keys["model"] = "sage"
     if is_free and not any(limits) and (training := _full_batch(survey, network)):

@@ -19,7 +19,7 @@ from gnnscale.engine.infer import Inference
 from gnnscale.engine.step import Learner
 from gnnscale.engine.validation import Validation
 from gnnscale.errors import UserError
-from gnnscale.tasks.decision import Decision, split_weights
+from gnnscale.tasks.decision import Decision
 from gnnscale.tasks.objectives import Judged
 
 WARM_UP_STEPS = 3  # which may compile kernels; each one's loss is looked at
@@ -96,8 +96,9 @@ class Loop:
     seed: int
     limits: Limits
     progress: Progress = field(default_factory=Progress)
-    best: dict[str, Tensor] = field(default_factory=dict)  # the best epoch's weights and decision
-    _undecided: Judged | None = None  # its validation, until a decision is made from that
+    best: dict[str, Tensor] = field(default_factory=dict)  # the best epoch's weights
+    _decision: Decision | None = None  # for those
+    _undecided: Judged | None = None  # their validation, until the decision is made from that
 
     def epochs(self, observer: Observer | None = None) -> Generator[Epoch, None, None]:
         """Train until a limit is reached. A consumer may stop sooner."""
@@ -133,14 +134,21 @@ class Loop:
         else:
             self._undecided, test = self._evaluate(answers, data.val, data.test)
             score = self.learner.task.objective.validate(self._undecided)
-        self._settle_decision()
-        return Verdict(score, test, split_weights(self.best)[1])
+        return Verdict(score, test, self.decision)
 
     def _load_best(self) -> bool:
         """Return whether that epoch's score is the final one."""
         network = self.learner.network
-        network.load_state_dict(split_weights(self.best)[0])
+        network.load_state_dict(self.best)
         return self.validation.is_exact and not network.smooths
+
+    @property
+    def decision(self) -> Decision | None:
+        """It is not made in each epoch that is the best so far: short ones would do little else."""
+        if self._undecided:
+            self._decision = self.learner.task.objective.decide(self._undecided)
+            self._undecided = None
+        return self._decision
 
     @property
     def is_out_of_patience(self) -> bool:
@@ -159,28 +167,23 @@ class Loop:
         return not (self.learner.history and self.progress.epoch_steps)
 
     def state(self) -> dict[str, Any]:
-        self._settle_decision()
         return {
             "progress": asdict(self.progress),
             "weights": self.learner.network.state_dict(),
             "best": self.best,
+            "decision": self.decision and self.decision.to_json(),
             "optimizer": self.learner.optimizer.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.progress = Progress(**state["progress"])
         self.best = state["best"]
+        self._decision = Decision.from_json(state.get("decision"))
         self.learner.network.load_state_dict(state["weights"])
         self.learner.optimizer.restore(state["optimizer"])
 
     def _evaluate(self, outputs: Outputs, *splits: Examples) -> list[Judged]:
         return evaluate(outputs, self.learner.task, splits, self.learner.ranks)
-
-    def _settle_decision(self) -> None:
-        """Not in each epoch that is the best so far, since short ones would mostly do this."""
-        if self._undecided and (decision := self.learner.task.objective.decide(self._undecided)):
-            self.best |= decision.weights()
-        self._undecided = None
 
     def _steps_left(self) -> int | None:
         most = self.limits.max_steps

@@ -1,5 +1,6 @@
 """Apply a trained run to a graph, and write what it says."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,13 +22,13 @@ from gnnscale.jobs.machine import open_device
 from gnnscale.jobs.summary import describe
 from gnnscale.jobs.transfer import check_edges_remain, check_transfer, listed_rows, with_rows_of
 from gnnscale.runs import checkpoint
-from gnnscale.runs.folder import RunFolder
+from gnnscale.runs.folder import RunFolder, read_file
 from gnnscale.runs.outputs import check_output
 from gnnscale.runs.predictions import write_tables
 from gnnscale.runs.upgrade import upgraded_weights
 from gnnscale.runtime.memory import Memory
 from gnnscale.store.ids import read_ids
-from gnnscale.tasks.decision import Decision, split_weights
+from gnnscale.tasks.decision import Decision
 from gnnscale.tasks.objectives import MultiLabel, Objective, Regression
 
 Columns = dict[str, Any]
@@ -47,7 +48,7 @@ def predict(
     parts = build(config, Ranks(device=open_device(hardware)), memory, trained_on=trained)
     listed = [Path(listing)] if listing and os.path.isfile(listing) else []  # noqa: PTH113
     check_output(output, [folder], [*parts.source.files(), *listed])
-    weights, decision = split_weights(checkpoint.load(folder.best))
+    weights = checkpoint.load(folder.best)
     describe(config.dataset.name, parts.stored)
     structural = parts.plan.augmentation.structural_kind(parts.stored, trained)
     check_transfer(parts.stored, structural, trained)
@@ -61,6 +62,8 @@ def predict(
             weights = with_rows_of(network.inputs.nodes, weights, parts.stored, trained, is_strict)
         network.load_state_dict(weights)
 
+    decision = _decision_of(folder, parts.task.objective)
+
     ids = read_ids(parts.stored)
     rows = np.arange(len(ids), dtype=np.int32) if listing is None else listed_rows(ids, listing)
     nodes = torch.from_numpy(rows + parts.stored.schema.labelled_nodes.start)
@@ -68,6 +71,18 @@ def predict(
     chunks = _embeddings(parts, nodes) if embeddings else _predictions(parts, nodes, decision)
     write_tables(output, _with_ids(ids.cast(pa.large_string()).combine_chunks(), rows, chunks))
     return len(rows)
+
+
+def _decision_of(folder: RunFolder, objective: Objective) -> Decision | None:
+    if not objective.decides:
+        return None
+    if not folder.decision.exists():
+        raise UserError(
+            f"{folder.decision} is missing. This restores it: gnnscale resume {folder.path}"
+        )
+    return read_file(
+        folder.decision, lambda path: Decision.from_json(json.loads(path.read_bytes()))
+    )
 
 
 def _with_ids(ids: pa.Array, rows: np.ndarray, chunks: Iterator[Columns]) -> Iterator[pa.Table]:

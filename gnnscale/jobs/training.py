@@ -147,7 +147,7 @@ class Training:
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
         result = self.result
         result.metric = parts.task.objective.metric
-        result.task = {"name": parts.config.task.name}
+        result.task = {"name": parts.config.task.name, "decides": parts.task.objective.decides}
         result.model = {"name": model, **parts.settled["model"]}
         result.sampler = {"name": sampler, "steps_per_epoch": parts.steps_per_epoch, **settings}
         result.train = {"weight_decay": parts.train.weight_decay, "patience": parts.train.patience}
@@ -228,8 +228,7 @@ class Training:
                 return
             result.val, test, decision = self.loop.test(parts.answers)
             result.test_scores = objective.scores(test, decision)
-        if decision:
-            self.journal.save_best(self.loop.best)
+        self.journal.note_decision(decision and decision.to_json())
         result.test = result.test_scores[objective.metric]
         result.test_by_class = objective.by_class(test, decision)
         result.task |= objective.settings(decision)

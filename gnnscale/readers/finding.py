@@ -31,7 +31,7 @@ _NOT_FEATURES = re.compile(
 )
 _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.md$")
 _OF_A_RUN = re.compile(
-    r"config\.yaml|(dataset|result)\.json|metrics\.jsonl|run\.log|(best|state)\.pt"
+    r"config\.yaml|(dataset|result|decision|search)\.json|trials(\.csv)?|metrics\.jsonl|run\.log|(best|state)\.pt"
 )
 
 

@@ -32,6 +32,7 @@ class RunFolder:
         self.result = path / "result.json"
         self.log = path / "run.log"
         self.best = path / "best.pt"
+        self.decision = path / "decision.json"
         self.state = path / "state.pt"
         self.place_in_sweep = path / "sweep_job.txt"
 
@@ -44,6 +45,7 @@ class RunFolder:
             self.result,
             self.log,
             self.best,
+            self.decision,
             self.state,
             self.place_in_sweep,
         ]
@@ -110,6 +112,9 @@ class RunFolder:
 
     def read_schema(self) -> Schema | None:
         return read_file(self.schema, _schema) if self.schema.exists() else None
+
+    def write_decision(self, decision: dict[str, Any]) -> None:
+        write_whole(self.decision, json.dumps(decision).encode())
 
     def append_metrics(self, lines: list[dict[str, Any]]) -> None:
         with self.metrics.open("a") as file:

@@ -55,7 +55,7 @@ class Journal:
         self.note_config(config)
         self.folder.keep_metrics(state["progress"]["epoch"] if state else 0)
         if state and state["best"]:
-            self.save_best(state["best"])
+            self._save_best(state)
         if self.board_class:
             self.board = self.board_class(self.folder.path / "tensorboard")
 
@@ -95,9 +95,14 @@ class Journal:
         (log.info if console.is_terminal else say)(words)
         return words
 
-    def save_best(self, weights: dict[str, Any]) -> None:
-        if self.folder:
-            checkpoint.save(self.folder.best, weights)
+    def note_decision(self, decision: dict[str, Any] | None) -> None:
+        if self.folder and decision:
+            self.folder.write_decision(decision)
+
+    def _save_best(self, state: dict[str, Any]) -> None:
+        assert self.folder is not None
+        self.note_decision(state.get("decision"))
+        checkpoint.save(self.folder.best, state["best"])
 
     def is_due(self) -> bool:
         return time.monotonic() > self.saved_at + SAVE_SECONDS
@@ -108,7 +113,7 @@ class Journal:
             self.folder.append_metrics(self.unsaved)
             checkpoint.save(self.folder.state, {**state, "format": FORMAT})
             if state["progress"]["best_epoch"] != self.best_epoch:
-                self.save_best(state["best"])
+                self._save_best(state)
                 self.best_epoch = state["progress"]["best_epoch"]
         if self.board:
             for line in self.unsaved:

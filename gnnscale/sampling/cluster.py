@@ -30,6 +30,8 @@ def _usual_steps(data: Unlabelled) -> int:
 
 def _usual_parts(data: Unlabelled, options: Options) -> int:
     steps = _usual_steps(data)
+    if not options.get("spread"):
+        return max(1, min(8 * steps, data.graph.nodes // 8))
     return max(1, min(steps * parts_per_batch(steps), data.graph.nodes // 16))
 
 

@@ -1,19 +1,16 @@
 """From a network's logits to probabilities and classes, as the validation labels say is best."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-PREFIX = "decision."
-NEWTON_STEPS = 20
-LEAST_SCALE = 0.01  # so that a poor model's ranking is kept
+NEWTON_STEPS = 40
+LEAST_SCALE = 1e-3  # so that a poor model's ranking is kept
 
 
 class Decision(NamedTuple):
-    """It is saved with the weights."""
-
     scale: Tensor
     shift: Tensor  # for each class
     leaning: Tensor  # likewise: it moves the choice of a class, and not its probability
@@ -28,16 +25,12 @@ class Decision(NamedTuple):
     def leaned(self, logits: Tensor) -> Tensor:
         return self.calibrated(logits) + self.leaning.to(logits.device)
 
-    def weights(self) -> dict[str, Tensor]:
-        return {PREFIX + name: value for name, value in self._asdict().items()}
+    def to_json(self) -> dict[str, Any]:
+        return {name: value.tolist() for name, value in self._asdict().items()}
 
-
-def split_weights(saved: dict[str, Tensor]) -> tuple[dict[str, Tensor], Decision | None]:
-    """The network's, and the decision if there is one."""
-    network = {name: value for name, value in saved.items() if not name.startswith(PREFIX)}
-    if len(network) == len(saved):
-        return network, None
-    return network, Decision(*(saved[PREFIX + name] for name in Decision._fields))
+    @classmethod
+    def from_json(cls, content: dict[str, Any] | None) -> "Decision | None":
+        return cls(*(torch.tensor(content[name]) for name in cls._fields)) if content else None
 
 
 def calibration(logits: Tensor, labels: Tensor, shifted: int | None) -> Decision:
@@ -57,7 +50,8 @@ def calibration(logits: Tensor, labels: Tensor, shifted: int | None) -> Decision
         loss = F.cross_entropy(features @ weights, labels.long(), reduction="sum")
         return float(loss + 0.05 * (weights - start).square().sum())
 
-    weights = start
+    # Where the chances are saturated, the curvature is too slight to steer by.
+    weights = start / max(1.0, float(logits.std()))
     for _ in range(NEWTON_STEPS):
         chances = (features @ weights).softmax(1).unsqueeze(2)
         means = (chances * features).sum(1)
@@ -72,7 +66,7 @@ def calibration(logits: Tensor, labels: Tensor, shifted: int | None) -> Decision
             break
         before = cost(weights)
         least = weights.new_tensor([LEAST_SCALE, -torch.inf])
-        tries = ((weights - step / 2**halvings).maximum(least) for halvings in range(12))
+        tries = ((weights - step / 2**halvings).maximum(least) for halvings in range(20))
         weights = next((tried for tried in tries if cost(tried) < before), weights)
     shift = (weights[1] * marks).float()
     return Decision(weights[0].float(), shift, torch.zeros_like(shift))

@@ -66,6 +66,11 @@ class Objective:
         """As few columns as the scores need."""
         return outputs
 
+    @property
+    def decides(self) -> bool:
+        """Whether validation has a say in what is predicted."""
+        return False
+
     def decide(self, val: Judged) -> Decision | None:
         return None
 
@@ -146,10 +151,13 @@ class Classification(Objective):
     def kept(self, outputs: Tensor) -> Tensor:
         return outputs if self.keeps_logits else outputs.argmax(1, keepdim=True).float()
 
+    @property
+    def decides(self) -> bool:
+        is_needless = self.threshold == "auto" and self.is_plain and not self.has_flat_outputs
+        return self.threshold is not None and self.keeps_logits and not is_needless
+
     def decide(self, val: Judged) -> Decision | None:
-        if self.threshold is None or not self.keeps_logits:
-            return None
-        if self.threshold == "auto" and self.is_plain and not self.has_flat_outputs:
+        if self.threshold is None or not self.decides:
             return None
         logits, labels = val.kept.cpu(), val.labels.cpu()
         shifted = self.positive if self.is_binary and not self.is_plain else None
@@ -230,6 +238,10 @@ class MultiLabel(Objective):
 
     def constant(self, labels: Tensor) -> Tensor:
         return ((labels == 1).sum(0) + 0.5).log() - ((labels == 0).sum(0) + 0.5).log()
+
+    @property
+    def decides(self) -> bool:
+        return self.threshold is not None
 
     def decide(self, val: Judged) -> Decision | None:
         if self.threshold is None:

@@ -78,7 +78,9 @@ class Space:
 
     def nearest(self, settings: Settings) -> Settings:
         """A key that they lack is off, or as small as it may be."""
-        settings = {"sampler.fanouts": 10} | {key: v for key, v in settings.items() if v is not None}
+        settings = {"sampler.fanouts": 10} | {
+            key: v for key, v in settings.items() if v is not None
+        }
         return {key: _nearest(each, settings.get(key)) for key, each in self.distributions.items()}
 
     def overrides(self, settings: Settings) -> Settings:

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from gnnscale.runtime.console import track
 from gnnscale.runtime.reading import file_at
+from gnnscale.runtime.threads import map_ahead
 
 BLOCK_BYTES = 2**25  # the most that is read at a time
 CELL_BYTES = 2**18  # the least
 SEEK_BYTES = 2**14  # a sweep reads about so much in the time of one row that is asked for ahead
 ASKED_AHEAD = 2**12  # rows
+ASKERS = 2  # threads, since asking for a row takes as long as the disk does
 
 
 class DiskRows:
@@ -131,10 +133,9 @@ class DiskRows:
             part = slice(*places.numpy().searchsorted([first, first + len(rows)]))
             torch.index_select(rows, 0, places[part] - first, out=out[part])
         parts = (~is_swept).repeat_interleave(counts).nonzero().squeeze(1).split(ASKED_AHEAD)
-        self._ask_for(places[parts[0]])
-        for part, following in zip(parts, [*parts[1:], parts[0][:0]], strict=True):
-            self._ask_for(places[following])
-            out[part] = self.mapped[places[part]]
+        asked = map_ahead(lambda part: self._ask_for(places[part]), parts, ASKERS)
+        for part, _ in zip(parts, asked, strict=True):
+            out.index_copy_(0, part, self.mapped.index_select(0, places[part]))
 
     def _sweep(self, spans: list[tuple[int, int]]) -> Iterator[tuple[int, Tensor]]:
         size = self.row_bytes

@@ -13,6 +13,7 @@ from gnnscale.config.groups import choice_tree, with_settings
 from gnnscale.config.plan import Plan
 from gnnscale.config.settings import parse
 from gnnscale.config.survey import survey
+from gnnscale.runs.folder import RunFolder
 from gnnscale.runtime.memory import Memory
 from gnnscale.transforms.homophily import assortativity
 
@@ -116,3 +117,11 @@ def test_cluster_learns_where_each_part_has_one_class():
         max(epoch.val for epoch in run_for(*settings, *keys).loop.epochs()) for keys in ((), former)
     )
     assert now > before + 0.1
+
+
+def test_a_resumes_changes_outlast_a_recipe_that_is_still_to_be_picked(cli):
+    folder = RunFolder(cli.folder)
+    folder.write_config(overrides.composed(["dataset=karate"]))
+    folder.log.touch()
+    assert cli("resume", ".", "train.epochs=2", "train.lr=0.001").returncode == 0
+    assert (cli.result(".")["epochs"], folder.read_config()["train"]["lr"]) == (2, 0.001)

@@ -79,16 +79,23 @@ def test_calibration_is_a_logistic_regression(seed, scale):
     margins = rng.normal(size=4000)
     labels = rng.random(4000) < 1 / (1 + np.exp(3 - margins))
     logits = torch.tensor(np.c_[0 * margins, scale * margins]).float()
-    ours = calibration(logits, torch.tensor(labels), 1).calibrated(logits).softmax(1)[:, 1]
+    ours = calibration(logits, torch.tensor(labels), True).calibrated(logits).softmax(1)[:, 1]
     fitted = linear_model.LogisticRegression(C=1e6).fit(margins[:, None], labels)
     assert np.abs(ours.numpy() - fitted.predict_proba(margins[:, None])[:, 1]).max() < 0.02
 
 
 def test_calibration_keeps_a_poor_ranking_and_gives_it_the_base_rate():
     logits = torch.stack([torch.zeros(1000), torch.linspace(3, -3, 1000)], 1)
-    decision = calibration(logits, torch.arange(1000) >= 900, 1)
+    decision = calibration(logits, torch.arange(1000) >= 900, True)
     assert decision.scale > 0
     assert decision.calibrated(logits).softmax(1)[:, 1].mean() == pytest.approx(0.1, abs=0.01)
+
+
+def test_calibration_gives_each_of_several_classes_its_share():
+    outputs, labels = tied_outputs(0, 4)
+    logits = outputs + 2 * torch.eye(4)[labels] - torch.tensor([0, 0, 0, 5])
+    chances = calibration(logits, labels, True).calibrated(logits).softmax(1)
+    assert chances.mean(0).numpy() == pytest.approx(labels.bincount().numpy() / 200, abs=0.005)
 
 
 def graph_with(folder, shares, nodes=3000):
@@ -176,3 +183,11 @@ def test_a_threshold_of_ones_own():
     assert binary.choices(outputs, decision).equal(
         (binary.values(outputs, decision)[:, 1] > 0.2).long()
     )
+
+
+def test_one_class_alone_moves_no_probability():
+    outputs, _ = tied_outputs(0, 2)
+    decision = objective(2, metric="macro_f1", threshold="auto").decide(
+        Judged(outputs, torch.zeros(200).long(), 0)
+    )
+    assert decision.leaned(outputs).equal(outputs)

@@ -55,9 +55,11 @@ def test_ranges_are_hydras():
     ("word", "words"),
     [
         ("tune.minutes=0", "above 0"),
-        ("tune.minute=3", "means nothing"),
+        ("tune.minute=3", "There are tune.minutes"),
         ("task.metric=roc_auc,accuracy", "would not compare"),
         ("train.lr=interval(0.1,0.01)", "no range"),
+        ("dataset.seed=0,1", "would not compare"),
+        ("experiment=cora_gcn,citeseer_gcn", "would not compare"),
         ("-m", "no setting"),
     ],
 )
@@ -94,6 +96,7 @@ def test_a_search_survives_being_killed(cli):
     process.kill()
     process.communicate()
     before = record_of(cli.folder / "best")
+    assert "already holds" in cli(*source, "hydra.run.dir=best").stderr
     done = cli("resume", "best")
     assert done.returncode == 0, done.stderr
     after = record_of(cli.folder / "best")
@@ -107,3 +110,23 @@ def test_a_search_of_a_bad_graph_says_why_and_leaves_nothing(cli):
     done = cli("tune", "dataset=files", "dataset.path=missing", "hydra.run.dir=best")
     assert done.returncode == 1 and "does not exist" in done.stderr
     assert not list(cli.folder.glob("best/*"))
+
+
+def test_a_search_goes_on_past_a_trial_that_is_out_of_memory(cli):
+    keys = "model.hidden=16384,8", "model.layers=3", "hardware.memory=600MiB", "train.epochs=3"
+    done = cli(
+        "tune", *write_graph(cli.folder / "g.npz"), *keys, "tune.trials=4", "hydra.run.dir=a"
+    )
+    assert done.returncode == 0, done.stderr
+    assert cli.result("a/trials/0")["status"] == "out_of_memory"
+
+
+def test_each_listed_value_is_tried_first_even_past_a_refusal(cli):
+    keys = "model=mlp,gcn,sage", "model.labels=true", "train.epochs=3", "tune.trials=3"
+    done = cli("tune", *write_graph(cli.folder / "g.npz"), *keys, "hydra.run.dir=a")
+    assert done.returncode == 0, done.stderr
+    trials = [
+        (each["settings"]["model"], each["status"])
+        for each in record_of(cli.folder / "a")["trials"]
+    ]
+    assert trials == [("mlp", "failed"), ("gcn", "finished"), ("sage", "finished")]

@@ -30,9 +30,7 @@ def main(arguments: list[str]) -> None:
     path = options.directory.absolute()
     search = SearchFolder(path)
     if search.record.exists() and search.read().winner is None:
-        if options.changes:
-            raise UserError("Settings cannot be changed while a search is under way. Remove them.")
-        tune.go_on(search)
+        tune.go_on(search, options.changes)
         return
     if not (path / COMMAND_FILE).exists():
         folder = RunFolder(path)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from gnnscale.config import overrides
+from gnnscale.config.groups import key_of
 from gnnscale.config.settings import Config, parse
 from gnnscale.core.metrics import merit
 from gnnscale.errors import UserError
@@ -54,6 +55,8 @@ def resume(folder: RunFolder, changes: list[str], launcher: Launcher) -> Result:
     if result and result.status == "finished" and not changes and not can_restore_best:
         return result
     overrides.apply(tree, changes, RESUMABLE)
+    if "given" in tree:  # its recipe is still to be picked
+        tree["given"] = [*tree["given"], *map(key_of, changes)]
     config = _parsed(tree)
     if torchrun_rank():
         return _follow(config, folder, launcher)

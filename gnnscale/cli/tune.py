@@ -38,8 +38,20 @@ def main(arguments: list[str]) -> None:
     search(SearchFolder(Path(path).absolute()), Record(words, str(Path.cwd())))
 
 
-def go_on(folder: SearchFolder) -> None:
+def go_on(folder: SearchFolder, changes: list[str]) -> None:
     record = folder.read()
+    if changes:
+        if not all(key_of(word).startswith(("tune.", "hardware.")) for word in changes):
+            raise UserError(
+                "Only tune.* and hardware.* can be changed for a search. Remove the rest."
+            )
+        from gnnscale.tuning.request import Request
+
+        record.arguments += changes
+        request = Request.parse(record.arguments)
+        parse(request.tree(request.values()))
+        with folder.run.claimed():
+            folder.write(record)
     if Path(record.started_in).is_dir():  # its arguments may name files from there
         os.chdir(record.started_in)
     search(folder, record)
@@ -51,7 +63,7 @@ def search(folder: SearchFolder, record: Record) -> None:
     from gnnscale.tuning.search import Search
 
     request = Request.parse(record.arguments)
-    parse(request.tree(request.first_values))
+    parse(request.tree(request.values()))
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.run.claimed():
         record = _earlier(folder, record) or record
@@ -65,7 +77,8 @@ def search(folder: SearchFolder, record: Record) -> None:
                 shutil.rmtree(folder.trials, ignore_errors=True)
                 folder.record.unlink(missing_ok=True)
                 raise
-    say(f"\nTrial {record.winner} of {len(record.trials)} is the winner.", "bold cyan")
+    searched = f"{len(record.trials)} trials in {record.seconds:,.0f} s"
+    say(f"\nAfter {searched}, trial {record.winner} is the winner, and is tested.", "bold cyan")
     result = resume(folder.run, [], Launcher(forks=True))
     if result.status == "finished":
         _show_what_mattered(record)
@@ -78,8 +91,8 @@ def _earlier(folder: SearchFolder, record: Record) -> Record | None:
         earlier = folder.read()
         if (earlier.arguments, earlier.started_in) != (record.arguments, record.started_in):
             raise UserError(
-                f"{folder.path} already holds another search. Choose another directory, or go on "
-                "with gnnscale resume."
+                f"{folder.path} already holds another search. Choose another directory"
+                + (", or go on with gnnscale resume." if earlier.winner is None else ".")
             )
         return earlier
     folder.run.check_is_free()

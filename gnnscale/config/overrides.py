@@ -219,6 +219,8 @@ def _explain(error: Exception) -> str:
             if known
             else "See gnnscale --help."
         )
+        if key.startswith("tune."):
+            return f"{key} is for a search. Begin the command with gnnscale tune."
         if key in _file_keys():
             return f"{key} is for a graph of your own. Add dataset=files."
         if group := _group_with(key, error):

@@ -108,7 +108,7 @@ class Loop:
             with observer.training():
                 self._train(observer)
             self._make_room(self.inference.data)
-            learner.ranks.average_buffers(learner.network)
+            learner.ranks.average_buffers(learner.network.encoder)
             with observer.evaluating():
                 (val,) = self._evaluate(self.validation.inference, self.validation.examples)
                 self._check(val.loss)
@@ -271,7 +271,8 @@ class Loop:
         metric = self.learner.task.objective.metric
         best = merit(metric, progress.best_val), -progress.best_loss
         if not progress.best_epoch or (merit(metric, score), -val.loss) > best:
-            self._undecided = val
+            # Smoothed outputs are others, and are made only at the end.
+            self._undecided = None if self.learner.network.smooths else val
             progress.best_epoch = progress.epoch
             progress.best_val = score
             progress.best_loss = val.loss

@@ -8,10 +8,13 @@ from gnnscale.config.build import Parts, build
 from gnnscale.config.groups import with_settings
 from gnnscale.config.settings import parse
 from gnnscale.core.dataset import Dataset
+from gnnscale.errors import UserError, explain
+from gnnscale.runtime.console import say
 from gnnscale.store.cache import derived
 from gnnscale.tasks.objectives import Judged
 
 MOST_BYTES = 2**30  # of features; past that, the model without the graph no longer costs little
+WORKING_BYTES = 2**27
 WITHOUT_GRAPH = {
     "model": "mlp",
     "model.hidden": 64,
@@ -39,8 +42,14 @@ def baselines(parts: Parts) -> dict[str, float | None]:
     types = data.schema.types
     has_features = types.widths[types.labelled] if types else data.schema.features
     is_pointless = parts.config.model.name == "mlp" and not parts.data.schema.structural
-    if has_features and not is_pointless and data.features.nbytes <= MOST_BYTES:
-        scores["without_graph"] = WithoutGraph(json.dumps(asdict(parts.config.task)))(parts, data)
+    needed = WORKING_BYTES + 2 * data.graph.nodes * len(data.schema.classes)
+    is_cheap = data.features.nbytes <= MOST_BYTES and needed < parts.memory.available()
+    if has_features and is_cheap and not is_pointless:
+        try:
+            baseline = WithoutGraph(json.dumps(asdict(parts.config.task)))
+            scores["without_graph"] = baseline(parts, data)
+        except (UserError, OSError) as error:  # the run itself has succeeded
+            say(f"The baseline without the graph was left out: {explain(error)}")
     return scores
 
 

@@ -1,6 +1,7 @@
 """One rank's part of a training run: prepare, train, test, and keep the run's directory."""
 
 import importlib.metadata
+import json
 import platform
 from collections.abc import Callable
 from contextlib import closing
@@ -22,6 +23,7 @@ from gnnscale.jobs.monitor import Monitor, Timing
 from gnnscale.jobs.sizing import choose_sampler
 from gnnscale.jobs.summary import describe
 from gnnscale.runs import checkpoint
+from gnnscale.runs.files import write_whole
 from gnnscale.runs.journal import Journal
 from gnnscale.runs.result import GraphSize, PeakMemory, Result
 from gnnscale.runs.upgrade import upgraded_state
@@ -102,10 +104,10 @@ class Training:
     def _prepare(self) -> None:
         parts = self.parts
         reading_seconds = self.meter.seconds["prepare"]
+        if self.job.is_trial and self.job.rank == 0:  # now, in case it does not live to tell
+            write_whole(self.job.folder.traits, json.dumps(asdict(parts.survey)).encode())
         if parts.config.awaits_recipe:
             self._pick_recipe()
-        elif self.job.is_trial:  # a search goes by the traits too
-            self.result.recipe = {"traits": asdict(parts.survey)}
         if parts.plan.candidates:
             self._choose_sampler()
         if not self.state:
@@ -145,6 +147,13 @@ class Training:
             settings = {"batch_size": parts.sampler.batch_size, "note": note}
         listed = ", ".join(f"{key} {value}" for key, value in settings.items())
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
+        labels = parts.data.val.labels
+        if (
+            parts.data.schema.label_kind == "classes"
+            and labels is not None
+            and labels.min() == labels.max()
+        ):
+            say("The validation labels are all one class, so val says little.", "bold yellow")
         result = self.result
         result.metric = parts.task.objective.metric
         result.task = {"name": parts.config.task.name, "decides": parts.task.objective.decides}
@@ -182,6 +191,8 @@ class Training:
         self.result.auto = state.get("auto")
         self.result.recipe = state.get("recipe")
         self.result.seconds.total = sum(state["seconds"].values())
+        if self.loop.should_stop and self.job.folder.search.exists():  # a winner, to be tested
+            return
         say(f"Resuming after epoch {self.loop.progress.epoch}")
         if self.loop.is_out_of_patience:
             say("It has stopped early already. To train on, raise train.patience.")

@@ -35,6 +35,8 @@ class RunFolder:
         self.decision = path / "decision.json"
         self.state = path / "state.pt"
         self.place_in_sweep = path / "sweep_job.txt"
+        self.traits = path / "traits.json"  # of the graph, where this is a search's trial
+        self.search = path / "search.json"  # where this is, or is to be, a search's winner
 
     @property
     def files(self) -> list[Path]:
@@ -73,9 +75,9 @@ class RunFolder:
                 f"{self.path} holds a {present[0]} that a run would replace. Choose another "
                 "directory, or move the file."
             )
-        if self.has_learned:
+        if self.has_learned or self.search.exists():
             raise UserError(
-                f"{self.path} already holds a run. Choose another directory, or go on with "
+                f"{self.path} already holds a run or a search. Choose another directory, or go on with "
                 "gnnscale resume."
             )
 
@@ -99,6 +101,10 @@ class RunFolder:
         if (self.path / "multirun.yaml").exists():
             raise UserError(
                 f"{self.path} is a sweep. Name one of its runs, such as {self.path / '0'}."
+            )
+        if self.search.exists() and not self.config.exists():
+            raise UserError(
+                f"{self.path} holds a search that has no winner yet: gnnscale resume {self.path}"
             )
         if not self.config.is_file():
             raise UserError(

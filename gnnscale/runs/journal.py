@@ -98,6 +98,8 @@ class Journal:
     def note_decision(self, decision: dict[str, Any] | None) -> None:
         if self.folder and decision:
             self.folder.write_decision(decision)
+        elif self.folder:
+            self.folder.decision.unlink(missing_ok=True)
 
     def _save_best(self, state: dict[str, Any]) -> None:
         assert self.folder is not None

@@ -59,7 +59,7 @@ class SearchFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.run = RunFolder(path)
-        self.record = path / "search.json"
+        self.record = self.run.search
         self.table = path / "trials.csv"
         self.trials = path / "trials"
 
@@ -88,6 +88,7 @@ class SearchFolder:
     def promote(self, number: int) -> None:
         """Make a trial the directory's own run, which then only lacks its test."""
         trial = self.trial(number)
+        self.run.result.unlink(missing_ok=True)
         for file in trial.files:
             if file.exists() and file != trial.result:
                 with replacing(self.path / file.name) as draft:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+PRIOR = 0.1
 NEWTON_STEPS = 40
 LEAST_SCALE = 1e-3  # so that a poor model's ranking is kept
 
@@ -33,40 +34,40 @@ class Decision(NamedTuple):
         return cls(*(torch.tensor(content[name]) for name in cls._fields)) if content else None
 
 
-def calibration(logits: Tensor, labels: Tensor, shifted: int | None) -> Decision:
-    """The likeliest scale of the logits, and shift of one class's (Platt, 1999).
+def calibration(logits: Tensor, labels: Tensor, with_shifts: bool) -> Decision:
+    """The likeliest scale of the logits, and shift of each class's (Platt, 1999), by Newton.
 
-    A weak prior on leaving them alone keeps both finite where the labels are few.
+    A weak prior on leaving them alone keeps them finite where the labels are few.
     """
     logits = logits.double().log_softmax(1)
-    marks = logits.new_zeros(logits.shape[1])
-    if shifted is not None:
-        marks[shifted] = 1
-    features = torch.stack([logits, marks.expand_as(logits)], 2)
-    observed = features[torch.arange(len(labels)), labels.long()].sum(0)
-    start = logits.new_tensor([1, 0])
+    labels = labels.long()
+    start = F.pad(logits.new_ones(1), (0, logits.shape[1]))  # the scale, then the shifts
+    least = torch.full_like(start, -torch.inf).index_fill_(0, torch.tensor(0), LEAST_SCALE)
 
     def cost(weights: Tensor) -> float:
-        loss = F.cross_entropy(features @ weights, labels.long(), reduction="sum")
-        return float(loss + 0.05 * (weights - start).square().sum())
+        loss = F.cross_entropy(logits * weights[0] + weights[1:], labels, reduction="sum")
+        return float(loss + PRIOR / 2 * (weights - start).square().sum())
 
     # Where the chances are saturated, the curvature is too slight to steer by.
     weights = start / max(1.0, float(logits.std()))
     for _ in range(NEWTON_STEPS):
-        chances = (features @ weights).softmax(1).unsqueeze(2)
-        means = (chances * features).sum(1)
-        gradient = means.sum(0) - observed + 0.1 * (weights - start)
-        hessian = (chances * features).flatten(0, 1).T @ features.flatten(0, 1) - means.T @ means
-        hessian += 0.1 * torch.eye(2)
-        if weights[0] <= LEAST_SCALE and gradient[0] > 0:  # only the shift is free to move
-            step = torch.stack([gradient[0] * 0, gradient[1] / hessian[1, 1]])
-        else:
-            step = torch.linalg.solve(hessian, gradient)
+        chances = (logits * weights[0] + weights[1:]).softmax(1)
+        errors = chances - F.one_hot(labels, logits.shape[1])
+        gradient = torch.cat([(errors * logits).sum()[None], errors.sum(0)])
+        gradient += PRIOR * (weights - start)
+        centred = logits - (chances * logits).sum(1, keepdim=True)
+        hessian = PRIOR * torch.eye(len(start), dtype=start.dtype)
+        hessian[0, 0] += (chances * centred.square()).sum()
+        hessian[0, 1:] = hessian[1:, 0] = (chances * centred).sum(0)
+        hessian[1:, 1:] += chances.sum(0).diag() - chances.T @ chances
+        is_free = torch.full(start.shape, with_shifts)
+        is_free[0] = weights[0] > LEAST_SCALE or gradient[0] < 0
+        step = torch.zeros_like(start)
+        step[is_free] = torch.linalg.solve(hessian[is_free][:, is_free], gradient[is_free])
         if float(step.abs().max()) < 1e-4:
             break
         before = cost(weights)
-        least = weights.new_tensor([LEAST_SCALE, -torch.inf])
         tries = ((weights - step / 2**halvings).maximum(least) for halvings in range(20))
         weights = next((tried for tried in tries if cost(tried) < before), weights)
-    shift = (weights[1] * marks).float()
-    return Decision(weights[0].float(), shift, torch.zeros_like(shift))
+    scale, shift = weights[0].float(), weights[1:].float()
+    return Decision(scale, shift, torch.zeros_like(shift))

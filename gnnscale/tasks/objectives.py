@@ -19,6 +19,7 @@ Threshold = float | Literal["auto"] | None
 Scores = dict[str, float | None]
 
 MOST_KEPT = 2**22  # logits, where only the further scores need them
+MOST_SHIFTED = 100  # classes
 RARE_IN_SAMPLE = 200  # examples of a rare class, for an estimate of the validation score
 # From the plain choice to one as if the classes were even. The best F1 lies between them.
 LEANINGS = [step / 20 for step in range(23)]
@@ -160,13 +161,15 @@ class Classification(Objective):
         if self.threshold is None or not self.decides:
             return None
         logits, labels = val.kept.cpu(), val.labels.cpu()
-        shifted = self.positive if self.is_binary and not self.is_plain else None
-        decision = calibration(logits, labels, shifted)
+        shifted = not self.is_plain and len(self.classes) <= MOST_SHIFTED
+        has_one_class = labels.min() == labels.max()  # which says nothing of the others
+        decision = Decision.plain(len(self.classes))
+        decision = decision if has_one_class else calibration(logits, labels, shifted)
         if self.threshold != "auto":
             decision.leaning[self.positive] = -_logit(self.threshold)
             return decision
         log_shares = self.constant(labels).log_softmax(0)
-        if self.is_plain or log_shares.max() - log_shares.min() < math.log(2):
+        if self.is_plain or has_one_class or log_shares.max() - log_shares.min() < math.log(2):
             return decision
 
         def f1(tried: Decision) -> float:

@@ -20,7 +20,11 @@ from gnnscale.core.options import Count, Positive
 from gnnscale.errors import UserError
 
 # Trials must be scored alike, on the same examples.
-_SCORED = re.compile(r"task|task\.metric|dataset|dataset\.(path|edges|nodes|label|task|split.*)")
+_SCORED = re.compile(
+    r"experiment|task(\.(metric|positive|relation|negatives|.*_share|split_seed))?"
+    r"|dataset(\.(?!features|node2vec|virtual|directed|half|weight|text|normalize|inductive).*)?"
+)
+LIMITS = "tune.minutes", "tune.trials"
 _MOST_CHOICES = 1000
 
 
@@ -48,6 +52,8 @@ class Request:
                     [overrides.quoted(word, True)]
                 )
             if key.startswith("tune."):
+                if key not in LIMITS:
+                    raise UserError(f"There is no setting {key}. There are {' and '.join(LIMITS)}.")
                 limits[key.removeprefix("tune.")] = override.value()
             elif not override.is_sweep_override():
                 fixed.append(word)
@@ -65,10 +71,15 @@ class Request:
         """Those that the user has spoken of."""
         return set(map(key_of, [*self.fixed, *self.ranges]))
 
+    def values(self, turn: int = 0) -> dict[str, Any]:
+        """One from each range: the middle of an interval, and of a list that turn's."""
+        return {key: _value(distribution, turn) for key, distribution in self.ranges.items()}
+
     @property
-    def first_values(self) -> dict[str, Any]:
-        """A value from each range, for the first trial."""
-        return {key: _middle(distribution) for key, distribution in self.ranges.items()}
+    def turns(self) -> int:
+        """In which every listed value comes once."""
+        lists = (each for each in self.ranges.values() if isinstance(each, CategoricalDistribution))
+        return max((len(each.choices) for each in lists), default=1)
 
     def tree(self, settings: dict[str, Any]) -> Tree:
         """A key that every model has leaves the model open. One of GraphSAGE's own names that."""
@@ -80,9 +91,9 @@ class Request:
         return overrides.composed([*words, "model=auto"] if is_open and is_unnamed else words)
 
 
-def _middle(distribution: BaseDistribution) -> Any:
+def _value(distribution: BaseDistribution, turn: int) -> Any:
     if isinstance(distribution, CategoricalDistribution):
-        return distribution.choices[0]
+        return distribution.choices[turn % len(distribution.choices)]
     assert isinstance(distribution, FloatDistribution | IntDistribution)
     low, high = distribution.low, distribution.high
     if isinstance(distribution, IntDistribution):

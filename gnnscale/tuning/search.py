@@ -1,5 +1,6 @@
 """Run trials until the time is up."""
 
+import json
 import statistics
 import time
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from gnnscale.tuning.space import Settings, Space
 LONGEST_SHARE = 0.3  # of the time, for one trial
 LOOK_SECONDS = 0.5
 SPARE_SECONDS = 4  # for the winner's process and its baselines
-MOST_FAILURES = 5  # before any trial has a score
+MOST_FAILURES = 20  # before any trial has a score
 
 
 class Search:
@@ -39,7 +40,7 @@ class Search:
         self.folder = folder
         self.record = record
         self.began = began - record.seconds
-        self.start = request.tree(request.first_values)
+        self.start = request.tree(request.values())
         self.launcher = Launcher(forks=True)
         self.advisor: Advisor | None = None
         self.test_seconds = 0.0
@@ -89,18 +90,30 @@ class Search:
             yield trials[-1]
 
     def _next_settings(self) -> Settings | None:
-        """First the run that `gnnscale` alone would make, then the recipes, then variations."""
+        """The run that `gnnscale` alone would make, with each listed value; then the recipes; then
+        variations.
+        """
+        turn = len(self.record.trials)
         if self.advisor is None:
-            return None if self.record.trials else self.request.first_values
+            return self.request.values(turn) if turn < self.request.turns else None
         space = self.advisor.space
-        tried = [_without_length(trial.settings) for trial in self.record.trials]
-        made = [space.overrides(trial.settings) for trial in self.record.trials]
-        known = (space.nearest(settings) for settings in recipes.contenders(space.survey))
-        for settings in (each for each in known if _without_length(each) not in tried):
-            if fitted := self._fitted(settings):
-                return fitted
-        variations = filter(None, map(self._fitted, self.advisor.variations()))
-        return next((each for each in variations if space.overrides(each) not in made), None)
+        trials = self.record.trials
+        if turn < self.request.turns:
+            return space.nearest(trials[-1].settings | self.request.values(turn))
+        tried = [_without_length(trial.settings) for trial in trials]
+        untried = (each for each in self._recipes() if _without_length(each) not in tried)
+        made = [space.overrides(trial.settings) for trial in trials]
+        fitted = filter(None, map(self._fitted, chain(untried, self.advisor.variations())))
+        return next((each for each in fitted if space.overrides(each) not in made), None)
+
+    def _recipes(self) -> list[Settings]:
+        """With the best of the values that the user listed. None, while every trial fails."""
+        if self.advisor is None or not self.advisor.scored:
+            return []
+        space = self.advisor.space
+        listed = max(self.advisor.scored[: self.request.turns], key=lambda trial: trial.merit or 0)
+        own = {key: listed.settings[key] for key in self.request.ranges}
+        return [space.nearest(settings | own) for settings in recipes.contenders(space.survey)]
 
     def _fitted(self, settings: Settings) -> Settings | None:
         """With no more epochs than there is time for; None if those are far too few."""
@@ -170,15 +183,12 @@ class Search:
 
     def _is_recipe(self, trial: Trial) -> bool:
         """Some of those start slowly."""
-        assert self.advisor is not None
-        space = self.advisor.space
-        known = map(space.nearest, recipes.contenders(space.survey))
-        return _without_length(trial.settings) in map(_without_length, known)
+        return _without_length(trial.settings) in map(_without_length, self._recipes())
 
     def _conclude(self, trial: Trial, folder: RunFolder, result: Result) -> None:
         record = self.record
-        if record.traits is None and result.recipe:
-            record.traits = result.recipe["traits"]
+        if record.traits is None and folder.traits.exists():
+            record.traits = json.loads(folder.traits.read_bytes())
             self._learn_space()
             assert self.advisor is not None
             trial.settings = self.advisor.space.settings_of(folder.read_config(), result)

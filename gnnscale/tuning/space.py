@@ -18,6 +18,7 @@ Settings = dict[str, Any]
 
 FLAG = OneOf([False, True])
 CONVOLUTIONS = ["sage", "gcn", "gat"]
+EDGELESS = {"mlp", "sgc", "sign"}
 EVERY_MODEL: dict[str, BaseDistribution] = {
     "model.layers": Whole(1, 16, log=True),
     "model.hidden": Whole(32, 512, step=32),
@@ -45,16 +46,18 @@ class Space:
     @classmethod
     def of(cls, request: Request, start: Tree, survey: Survey) -> "Space":
         """`start` is the first trial's config."""
-        model = start["model"]["name"]
+        listed = request.ranges.get("model")
+        models = set(listed.choices) if isinstance(listed, OneOf) else {start["model"]["name"]}
         searched = dict(EVERY_MODEL)
-        if model == "auto":
+        if "auto" in models:
             searched["model"] = OneOf([*CONVOLUTIONS, *(["hgt"] if survey.is_typed else [])])
-        if model in ("auto", *CONVOLUTIONS):
+        if models & {"auto", *CONVOLUTIONS}:
             searched |= CONVOLUTION | _inputs(survey)
         if survey.label_kind == "classes":
             searched["model.correction"] = Real(0, 0.9, step=0.1)
             searched["model.smoothing"] = Real(0, 0.9, step=0.1)
         is_named = start["sampler"] != choice_tree("sampler", "neighbor")
+        is_named |= models <= EDGELESS  # those take only a batch size
         if not is_named and not any(key.startswith("sampler") for key in request.keys):
             searched["sampler"] = OneOf(recipes.samplers(survey))
             searched["sampler.fanouts"] = Whole(3, 40, log=True)
@@ -86,6 +89,10 @@ class Space:
     def overrides(self, settings: Settings) -> Settings:
         """Less the keys that mean nothing beside the others."""
         settings = dict(settings)
+        if settings.get("model") in EDGELESS:
+            for key in {*CONVOLUTION, *_inputs(self.survey), "sampler", "sampler.fanouts"}:
+                if key not in self.request.keys:
+                    settings.pop(key, None)
         if settings.get("sampler", "neighbor") != "neighbor":
             settings.pop("sampler.fanouts", None)
         if settings.get("sampler") == "full" and "sampler" not in self.request.keys:

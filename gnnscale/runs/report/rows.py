@@ -134,7 +134,7 @@ def _is_run(folder: RunFolder) -> bool:
 def _is_trial(run: Path, directory: Path) -> bool:
     """A search stands for its winner, unless its trials are what was named."""
     search = SearchFolder(run.parent.parent)
-    return search.path.is_relative_to(directory) and search.record.exists()
+    return search.path.is_relative_to(directory) and search.record.exists() and search.run.is_run
 
 
 def _read(folder: RunFolder) -> Run:
@@ -175,18 +175,20 @@ def compare(runs: list[Run]) -> Comparison:
                 run.settings["dataset.checksum"] = run.result.graph.checksum or ""
         if len({run.result.metric for run in group} - {None}) > 1:
             for run in group:
-                run.settings["dataset.metric"] = run.result.metric or ""
+                run.settings["task.metric"] = run.result.metric or ""
     groups = _alike(runs)
     varied = _varied([group[0].settings for group in groups]) or {"model", "sampler"}
     if len({run.result.metric for run in runs} - {None}) > 1:
-        varied.add("dataset.metric")
+        varied.add("task.metric")
         for group in groups:
-            group[0].settings["dataset.metric"] = _metric_of(group) or ""
+            group[0].settings["task.metric"] = _metric_of(group) or ""
     keys = sorted(varied, key=_column_order)
     rows = []
     for group in groups:
         setting = {key: group[0].settings.get(key, "") for key in keys}
-        of_dataset = (value for key, value in setting.items() if key.startswith("dataset"))
+        of_dataset = (
+            value for key, value in setting.items() if key.startswith(("dataset", "task.metric"))
+        )
         rows.append(Row(setting, " ".join(filter(None, of_dataset)), group))
     rows.sort(key=_rank)
     return Comparison(keys, rows)

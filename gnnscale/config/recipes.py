@@ -144,7 +144,7 @@ def _plain(survey: Survey) -> Network:
 
 
 def _shallow(survey: Survey) -> Network:
-    keys = _model("sage", layers=2, hidden=256, dropout=0.5, input_dropout=0.2)
+    keys = _model("sage", layers=2, hidden=256, dropout=0.5, input_dropout=0.4)
     return Network("a wide GraphSAGE", keys, 300)
 
 

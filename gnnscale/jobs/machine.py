@@ -13,6 +13,8 @@ from gnnscale.runtime.resident import tune_allocator
 
 def open_device(hardware: Hardware, local_rank: int = 0, local_ranks: int = 1) -> torch.device:
     tune_allocator()
+    # Weights that decay to nothing would slow a step several times. Threads inherit this.
+    torch.set_flush_denormal(True)
     # What torch allocates comes on top of the spare blocks, which a budget has no room for.
     pool.most_spare = (
         0 if hardware.budget or granted_bytes() else Memory().spare // (4 * local_ranks)

@@ -21,6 +21,11 @@ SHAPES = {
 }
 
 
+# The same shape, as the synthetic dataset makes it.
+PRODUCTS = (
+    "dataset.nodes=2449029 dataset.degree=60 dataset.width=100 dataset.classes=47 "
+    "dataset.train_fraction=0.08"
+)
 PUBLIC = ("amazon_computers", "coauthor_cs", "tolokers")  # folders in GNNSCALE_DATA
 
 

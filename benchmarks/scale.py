@@ -20,10 +20,6 @@ REDDIT = (
     "dataset.nodes=232965 dataset.degree=740 dataset.width=602 dataset.classes=41 "
     "dataset.train_fraction=0.66"
 )
-PRODUCTS = (
-    "dataset.nodes=2449029 dataset.degree=60 dataset.width=100 dataset.classes=47 "
-    "dataset.train_fraction=0.08"
-)
 TITLES = (
     "Graph",
     "Nodes",
@@ -65,7 +61,7 @@ def budgets():
     measure(
         "Reddit shape", "3GiB", f"{REDDIT} model.hidden=256 sampler.fanouts=[25,10] train.epochs=1"
     )
-    measure("products shape", "3GiB", f"{PRODUCTS} {NETWORK} train.epochs=1")
+    measure("products shape", "3GiB", f"{graphs.PRODUCTS} {NETWORK} train.epochs=1")
 
 
 def billion():

@@ -233,6 +233,23 @@ def validation():
         )
 
 
+def links():
+    """Two layers of 128, and batches of 1,024 edges with a negative each."""
+    header("Graph", *RACE_TITLES)
+    ours = "task=link model=sage task.head=dot task.negatives_per_edge=1 task.test_share=0.001"
+    ours += " task.val_share=0.001 task.baselines=false train.max_steps=43"
+    for graph in ("arxiv", "products/4", "amazon_computers"):
+        path = partial(graphs.shape, OPTIONS.work, graph)
+        race(
+            [graph],
+            lambda path=path: train("dataset=files", f"dataset.path={path()}", *ours.split()),
+            lambda set_up, path=path: peer(
+                set_up, "link_peer.py", path(), "--fanouts", "[10,10]", "--hidden", 128
+            ),
+            ["pyg", "dgl", "dgl --loader graphbolt"],
+        )
+
+
 def typed():
     header("Graph", "Model", *RACE_TITLES)
     generated = ["dataset.typed=true", "dataset.nodes=200000", "dataset.degree=6"]
@@ -449,6 +466,7 @@ SECTIONS = {
         validation,
         samplers,
         typed,
+        links,
         phases,
         whole_runs,
         commands,

@@ -32,6 +32,8 @@ def predict(
     *overrides: str,
     nodes: Iterable[object] | None = None,
     embeddings: bool = False,
+    top: int | None = None,
+    pairs: str | Path | None = None,
 ) -> "pyarrow.Table":
     """What `gnnscale predict` writes, as an Arrow table."""
     from pyarrow import parquet
@@ -40,6 +42,8 @@ def predict(
         output = Path(scratch) / "predictions.parquet"
         listing = Path(scratch) / "nodes.txt"
         flags = ["--embeddings"] if embeddings else []
+        flags += [] if top is None else ["--top", str(top)]
+        flags += [] if pairs is None else ["--pairs", str(pairs)]
         if nodes is not None:
             ids = [nodes] if isinstance(nodes, str) else nodes
             listing.write_text("".join(f'"{node}"\n' for node in ids), "utf-8")

@@ -82,8 +82,8 @@ class SameClass(tasks.Task):
         ascending, order = seeds.sort()
         return replace(chosen, nodes=order[torch.searchsorted(ascending, chosen.nodes)])
 
-    def loss(self, outputs, targets, seed_weight):
-        return self.objective.losses(outputs, targets.labels).mean()
+    def loss(self, head, h, targets, seed_weight):
+        return self.objective.losses(head(h, targets.nodes), targets.labels).mean()
 
     def outputs(self, head, encode, examples):
         nodes, rows = examples.nodes.unique(return_inverse=True)

@@ -87,7 +87,12 @@ def test_blocks_say_which_edges_they_hold_only_if_asked(sampler, typed):
 
 
 def test_a_key_means_what_its_own_class_says():
-    own = "sampler=full", "~sampler.repeats", "sampler._target_=own_classes.Communities"
+    own = (
+        "sampler=full",
+        "~sampler.repeats",
+        "~sampler.batch_size",
+        "sampler._target_=own_classes.Communities",
+    )
     assert parts_for(DATA, *own, "+sampler.partition=louvain").sampler.partition == "louvain"
     for settings, message in [
         (["sampler=cluster", "sampler.partition=louvain"], "one of metis, random"),

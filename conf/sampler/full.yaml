@@ -1,3 +1,4 @@
 name: full
 _target_: gnnscale.sampling.Full
 repeats: 1
+batch_size: null

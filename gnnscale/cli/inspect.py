@@ -19,9 +19,13 @@ def main(arguments: list[str]) -> None:
     prepare_environment()
     allow_own_classes()
     from gnnscale.config.build import build
-    from gnnscale.jobs.summary import describe, describe_labels, describe_structure
+    from gnnscale.jobs.summary import describe, describe_labels, describe_links, describe_structure
 
-    data = build(config).stored
-    describe(config.dataset.name, data)
-    describe_structure(data)
-    describe_labels(data)
+    parts = build(config)
+    subject = parts.plan.task.kind.subject
+    describe(config.dataset.name, parts.stored, subject)
+    describe_structure(parts.stored)
+    if subject != "links":
+        describe_labels(parts.stored)
+    if subject != "nodes":
+        describe_links(parts.examples)

@@ -1,4 +1,4 @@
-"""`gnnscale predict RUN`: a label or an embedding for each node."""
+"""`gnnscale predict RUN`: labels, embeddings, each source's best targets, or pairs' scores."""
 
 import argparse
 from dataclasses import fields
@@ -43,7 +43,18 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--embeddings", action="store_true", help="write the last hidden layer instead"
     )
+    parser.add_argument(
+        "--top",
+        type=int,
+        metavar="K",
+        help="for links: each source's best new targets (default: 10)",
+    )
+    parser.add_argument(
+        "--pairs", type=Path, metavar="FILE", help="for links or edges: a table of source,target"
+    )
     options = parser.parse_intermixed_args(arguments)
+    if options.top is not None and options.top < 1:
+        raise UserError(f"--top is {options.top}, but must be 1 or more.")
     if options.output is None:
         options.output = Path("predictions.csv")
         if options.output.exists():
@@ -64,10 +75,11 @@ def main(arguments: list[str]) -> None:
         )
     prepare_environment()
     allow_own_classes()
-    from gnnscale.jobs.prediction import predict
+    from gnnscale.jobs.prediction import Question, predict
 
     config = parse(_changed(tree, [word for word in options.changes if word != "dataset=files"]))
-    count = predict(config, folder, schema, options.output, options.nodes, options.embeddings)
+    question = Question(options.nodes, options.embeddings, options.top, options.pairs)
+    count = predict(config, folder, schema, options.output, question)
     say(f"wrote {count:,} rows to {options.output}")
 
 
@@ -84,7 +96,7 @@ def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:
     )
     dataset = tree["dataset"]
     if "path" in dataset:
-        dataset["split"] = None
+        dataset["split"] = None if tree["task"]["name"] == "node" else dataset["split"]
     if "dataset.path" in keys:  # the training graph's files must not be mixed into another's
         folder = Path(str(dataset["path"])).expanduser()
         for key, unset in {"edges": None, "nodes": None, "features": "auto"}.items():

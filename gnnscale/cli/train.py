@@ -31,7 +31,7 @@ Usage
   gnnscale [-m] [GROUP=CHOICE ...] [KEY=VALUE ...]     train; -m sweeps over lists
   gnnscale tune [KEY=VALUE ...] [tune.minutes=10]      search for the best model
   gnnscale inspect [dataset=...]                       a graph's statistics
-  gnnscale predict RUN [dataset.path=...] -o FILE      labels or embeddings
+  gnnscale predict RUN [dataset.path=...] -o FILE      labels, links or embeddings
   gnnscale resume DIR                                  go on after an interruption
   gnnscale report DIR ... [-o FILE]                    compare runs
 
@@ -49,6 +49,7 @@ Examples
   gnnscale -m sampler=full,neighbor,cluster seed=0,1,2
   gnnscale experiment=pubmed_cluster_gcn               a published set-up
   gnnscale dataset=files dataset.path=my_graph/ dataset.label=category
+  gnnscale task=link dataset=files dataset.edges=purchases.csv
   gnnscale sampler=auto hardware.memory=4GiB
   gnnscale sampler=cluster --cfg job                   list every key, and run nothing
 """

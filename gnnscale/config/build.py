@@ -85,16 +85,34 @@ class Parts:
 
     @cached_property
     def task(self) -> Task:
-        """What it settles goes into the config, since `predict` has no labels to go by."""
-        task = self._settle(self.plan.task, self.stored)
-        self.config = replace(self.config, task=replace(self.config.task, options=task.options))
-        return task(self.trained_on or self.stored.schema)
+        plan = self.plan
+        usual = {
+            key: value
+            for key, value in plan.model.kind.task_options.items()
+            if plan.task.options.get(key) == "auto"
+        }
+        self.settled["task"] = usual | self.settled.get("task", {})
+        task = self._settle(plan.task, self.stored)(self.trained_on or self.stored.schema)
+        task.predicts = self.trained_on is not None
+        task.learns_apart = not plan.forgets_edges
+        return task
+
+    @property
+    def saved_config(self) -> Config:
+        """With what the task settled, since `predict` has no labels to go by."""
+        task = self.config.task
+        options = {**task.options, **self.settled.get("task", {})}
+        return replace(self.config, task=replace(task, options=options))
+
+    @cached_property
+    def examples(self) -> Dataset:
+        """With the task's examples, and without the edges that those hold out."""
+        return self.task.dataset(self.stored)
 
     @cached_property
     def data(self) -> Dataset:
-        """With the task's examples, and then what is made from the graph that they leave."""
-        data = self.task.dataset(self.stored)
-        return self.plan.augmentation(data, self.memory, self.trained_on or self.resumed)
+        """With what is made from that graph."""
+        return self.plan.augmentation(self.examples, self.memory, self.trained_on or self.resumed)
 
     @cached_property
     def training_data(self) -> Dataset:
@@ -102,12 +120,16 @@ class Parts:
 
     @cached_property
     def survey(self) -> Survey:
-        return survey(self.data, self.memory, self.training_data is not self.data)
+        return survey(
+            self.data, self.memory, self.training_data is not self.data, self.config.task.name
+        )
 
     def change(self, settings: Settings) -> None:
         """Follow a recipe, before the network is made."""
         self.plan = Plan.of(parse(with_settings(self.config.tree(), settings)))
         self.config = self.plan.config
+        self.settled.pop("task", None)
+        vars(self).pop("task", None)
 
     @cached_property
     def network(self) -> Network:
@@ -117,6 +139,7 @@ class Parts:
         data = self.data
         schema = self.trained_on or data.schema
         model = self._settle(self.plan.model, data)
+        self.task.attach(data, lambda rows, width: self.placement.table(rows, width))
         torch.manual_seed(self.config.seed)
         network = model(
             data.features.shape[1], len(schema.classes), data.graph.types, self.task.head
@@ -254,6 +277,9 @@ class Parts:
 
     @cached_property
     def validation(self) -> Validation:
+        inference = self.inference
+        if self.train.validation != "exact" and (own := self.task.for_epochs(inference.data.val)):
+            return Validation(inference, *own)
         settled = self.settled.setdefault("validation", {})
         if "examples" not in settled:
             settled["examples"] = sample_size(self.inference, self.learner, self.train.validation)

@@ -45,7 +45,7 @@ def noting_given(tree: Tree, typed: Iterable[str]) -> Tree:
         "sampler": choice_tree("sampler", "neighbor"),
         "train": _file("config")["train"],
     }
-    given = {key for key in map(key_of, typed) if key.partition(".")[0] in usual}
+    given = {key for key in map(key_of, typed) if key.partition(".")[0] in (*usual, "task")}
     for group, keys in usual.items():
         node = tree.get(group)
         values = node.items() if isinstance(node, dict) else ()

@@ -79,7 +79,10 @@ def _file_keys() -> set[str]:
 
 def _is_text(key: str) -> bool:
     """Whether its value may hold anything."""
-    return key in ("dataset.root", "dataset.url", "dataset.features") or key in _file_keys()
+    return (
+        key in ("dataset.root", "dataset.url", "dataset.features", "task.negatives")
+        or key in _file_keys()
+    )
 
 
 def is_sweep(arguments: list[str]) -> bool:

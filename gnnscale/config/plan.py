@@ -1,6 +1,7 @@
 """A config's classes, found and checked against each other before any graph is read."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from gnnscale.config.components import Component, find, find_subclass, is_subclass
 from gnnscale.config.settings import Choice, Config
@@ -27,9 +28,9 @@ class Plan:
     @classmethod
     def of(cls, config: Config, trains: bool = True) -> "Plan":
         dataset, source, augmentation = _dataset(config.dataset)
-        task = Component.checked(
-            "task", _class_of("task", config.task, Task), config.task.options, 1
-        )
+        kind: Any = _class_of("task", config.task, Task)
+        task = Component.checked("task", kind, config.task.options, 1)
+        task = replace(task, options=kind.locate(task.options))
         model = _model(config.model)
         traits = model.kind.traits(model.with_defaults)
         if traits.needs_edge_ids and augmentation.renumbers_edges:
@@ -42,11 +43,24 @@ class Plan:
                 "model.ids and model.labels belong to the nodes of one graph, and "
                 "dataset.inductive trains on another. Remove one of them."
             )
-        located = replace(config, dataset=dataset)
+        if kind.subject != "nodes":
+            _check_for_pairs(config, traits, augmentation)
+            augmentation = replace(augmentation, for_pairs=True)
+            if "subject" in source.parameters:
+                source = replace(source, options={**source.options, "subject": kind.subject})
+        located = replace(config, dataset=dataset, task=replace(config.task, options=task.options))
         plan = cls(located, source, augmentation, task, model, traits, trains)
         for choice in plan.candidates.values() or [config.sampler]:
             plan.sampler(choice)
         return plan
+
+    @property
+    def forgets_edges(self) -> bool:
+        """Whether taking edges out of a batch leaves no trace of them in what the model reads."""
+        choices = self.candidates.values() or [self.config.sampler]
+        by_sampler = all(self.sampler(choice).kind.forgets_edges for choice in choices)
+        is_precomputed = self.traits.precomputes or self.augmentation.reads_edges
+        return (by_sampler or not self.traits.uses_edges) and not is_precomputed
 
     @property
     def candidates(self) -> dict[str, Choice]:
@@ -62,6 +76,16 @@ class Plan:
         if self.trains and self.traits.uses_edges and not self.config.awaits_recipe:
             sampler.kind.check(sampler.with_defaults, self.traits)
         return sampler
+
+
+def _check_for_pairs(config: Config, traits: ModelTraits, augmentation: Augmentation) -> None:
+    unfit = {
+        "model=han, model.labels, model.correction and model.smoothing are": traits.is_for_nodes,
+        "dataset.inductive is": augmentation.inductive,
+        "dataset.features=node2vec is": augmentation.features == "node2vec",
+    }
+    if what := next(filter(unfit.get, unfit), None):
+        raise UserError(f"{what} for task=node, and not task={config.task.name}. Remove that.")
 
 
 def _class_of(group: str, choice: Choice, base: type) -> type:

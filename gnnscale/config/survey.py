@@ -14,7 +14,7 @@ MOST_TABLE_COLUMNS = 256
 SAMPLE_ROWS = 1_000
 
 
-def survey(data: Dataset, memory: Memory, is_inductive: bool) -> Survey:
+def survey(data: Dataset, memory: Memory, is_inductive: bool, task: str = "node") -> Survey:
     graph = data.graph
     features = data.features
     is_sparse = isinstance(features, SparseRows)
@@ -26,8 +26,10 @@ def survey(data: Dataset, memory: Memory, is_inductive: bool) -> Survey:
         features=_kind_of_features(data),
         width=features.shape[1],
         entries=features.nbytes // 8 if is_sparse else graph.nodes * features.shape[1],
-        homophily=_homophily(data),
+        homophily=None if data.links else _homophily(data),
         is_typed=graph.types is not None,
+        task=task if data.links else "node",
+        is_bipartite=bool(data.links and data.links.is_bipartite),
         is_inductive=is_inductive,
         spare_bytes=memory.spare,
     )
@@ -50,7 +52,7 @@ def _kind_of_features(data: Dataset) -> Features:
         return "structure"
     if isinstance(data.features, SparseRows):
         return "words"
-    nodes = data.train.nodes[:: len(data.train) // SAMPLE_ROWS + 1].contiguous()
+    nodes = data.train.nodes[:: len(data.train) // SAMPLE_ROWS + 1].flatten().contiguous()
     rows = ops.take_rows(data.features, nodes).double()
     if rows.shape[1] > MOST_TABLE_COLUMNS:
         return "words" if 2 * rows.count_nonzero() < rows.numel() else "vectors"

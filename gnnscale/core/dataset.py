@@ -7,6 +7,7 @@ from typing import IO
 from torch import Tensor
 
 from gnnscale.core.graph import Graph
+from gnnscale.core.links import Links
 from gnnscale.core.schema import Schema
 from gnnscale.core.table import Table
 
@@ -39,3 +40,5 @@ class Dataset:
     folder: Path | None = None  # where what is derived from this graph is cached
     store: Path | None = None  # the prepared graph that it came from, which has the ids
     lease: IO[bytes] | None = None  # while this is open, the store is not pruned
+    pairs: Tensor | None = None  # the ends of each row of an edge table that holds the examples
+    links: Links | None = None  # once a task on pairs has split the edges

@@ -54,6 +54,7 @@ NotNegative = Annotated[float, number("a number, 0 or more", lambda value: value
 Rate = Annotated[
     float, number("a number from 0 up to, but not including, 1", lambda value: 0 <= value < 1)
 ]
+Share = Annotated[float, number("a number from 0 to 1", lambda value: 0 <= value <= 1)]
 # A name that is all digits reaches us as a number.
 Name = Annotated[str, Rule("a name", lambda value: type(value) in (str, int) and value != "")]
 

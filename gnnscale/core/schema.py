@@ -30,7 +30,10 @@ class Types:
 
     @property
     def labelled_nodes(self) -> range:
-        return range(*self.starts[self.labelled : self.labelled + 2])
+        return self.nodes_of(self.labelled)
+
+    def nodes_of(self, kind: int) -> range:
+        return range(*self.starts[kind : kind + 2])
 
     def of(self, ids: "Tensor") -> "Tensor":
         import torch  # not at the top, since the command reads schemas without it
@@ -59,6 +62,7 @@ class Schema:
     checksum: int = 0  # of everything
     structural: str | None = None  # which features were made from the graph, if any
     landmarks: list[int] = field(default_factory=list)  # with those: a sample of the ids' hashes
+    split_relation: int | None = None  # the one whose table's rows are the examples, if any are
 
     @property
     def labelled_nodes(self) -> range:

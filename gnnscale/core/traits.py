@@ -10,3 +10,5 @@ class ModelTraits(NamedTuple):
     needs_edge_ids: bool = False
     reads_labels: bool = False  # of the training nodes, as inputs
     reads_ids: bool = False
+    is_for_nodes: bool = False  # and for no other task
+    precomputes: bool = False  # whether it reads something that was made from the edges

@@ -63,7 +63,7 @@ class Files(FileOptions):
         return replace(raw, notes=[*raw.notes, *found.notes()])
 
     def _check_keys_fit_arrays(self) -> None:
-        shared = {"path", *(each.name for each in fields(ReadOptions))}
+        shared = {"path", "subject", *(each.name for each in fields(ReadOptions))}
         for key in (each.name for each in fields(self) if each.name not in shared):
             if getattr(self, key) not in (None, [], "auto", *STRUCTURAL) and not self.trained_on:
                 raise UserError(

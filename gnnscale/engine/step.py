@@ -81,7 +81,7 @@ class Learner:
         targets = ops.moved(targets, device, pinned=True)
         with ops.products_in(self.placement.precision):
             h = self.network(batch, features, key.fold(1).to(device), self.history)
-            loss = self.task.loss(self.network.head(h, targets.nodes), targets, batch.loss_weight)
+            loss = self.task.loss(self.network.head, h, targets, batch.loss_weight)
         # Handing a GPU's backward pass to another thread costs milliseconds a step.
         with torch.autograd.set_multithreading_enabled(False):
             loss.backward()
@@ -92,7 +92,7 @@ class Learner:
         batch, targets = self._sample(items, key)
         if self.network.inputs.kinds.labels:
             return self._hiding_labels(batch, targets, key.fold(3))
-        return batch, targets
+        return self.task.without_targets(batch, targets), targets
 
     def _sample(self, items: Tensor, key: ops.Key) -> tuple[Batch, Examples]:
         """Either the task chooses the seeds, or the sampler does."""

@@ -11,7 +11,6 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.errors import UserError, explain
 from gnnscale.runtime.console import say
 from gnnscale.store.cache import derived
-from gnnscale.tasks.objectives import Judged
 
 MOST_BYTES = 2**30  # of features; past that, the model without the graph no longer costs little
 WORKING_BYTES = 2**27
@@ -33,12 +32,10 @@ WITHOUT_GRAPH = {
 
 def baselines(parts: Parts) -> dict[str, float | None]:
     """Each one's test score in the run's metric."""
-    objective = parts.task.objective
-    data = parts.task.dataset(parts.stored)
-    assert data.train.labels is not None and data.test.labels is not None
-    kept = objective.kept(objective.constant(data.train.labels)[None])
-    constant = Judged(kept.expand(len(data.test), -1), data.test.labels, 0)
-    scores = {objective.constant_name: objective.score(objective.metric, constant, None)}
+    data = parts.examples
+    scores = parts.task.baselines(data)
+    if parts.task.subject != "nodes":
+        return scores
     types = data.schema.types
     has_features = types.widths[types.labelled] if types else data.schema.features
     is_pointless = parts.config.model.name == "mlp" and not parts.data.schema.structural
@@ -46,7 +43,7 @@ def baselines(parts: Parts) -> dict[str, float | None]:
     is_cheap = data.features.nbytes <= MOST_BYTES and needed < parts.memory.available()
     if has_features and is_cheap and not is_pointless:
         try:
-            baseline = WithoutGraph(json.dumps(asdict(parts.config.task)))
+            baseline = WithoutGraph(json.dumps(asdict(parts.saved_config.task)))
             scores["without_graph"] = baseline(parts, data)
         except (UserError, OSError) as error:  # the run itself has succeeded
             say(f"The baseline without the graph was left out: {explain(error)}")
@@ -62,16 +59,15 @@ class WithoutGraph:
 
     def __call__(self, run: Parts, data: Dataset) -> float | None:
         def train(folder: Path) -> None:
-            tree = with_settings(run.config.tree() | {"seed": 0}, WITHOUT_GRAPH)
+            tree = with_settings(run.saved_config.tree() | {"seed": 0}, WITHOUT_GRAPH)
             parts = build(parse(tree), memory=run.memory)
             parts.stored = parts.data = parts.training_data = data
-            parts.task = run.task
             if parts.survey.features == "table":
                 parts.change({"model.quantiles": True})
             for _ in parts.loop.epochs():
                 pass
             _, test, decision = parts.loop.test()
-            score = run.task.objective.score(run.task.objective.metric, test, decision)
+            score = parts.task.objective.score(parts.task.objective.metric, test, decision)
             (folder / "score.json").write_text(json.dumps(score))
 
         folder = derived(data.folder, self, "Training a baseline without the graph", train)

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from gnnscale.core.schema import Schema
 from gnnscale.engine.ranks import Ranks
 from gnnscale.errors import UserError
 from gnnscale.jobs.machine import open_device
+from gnnscale.jobs.pair_prediction import Columns, check_finite, pair_columns, top_columns
 from gnnscale.jobs.summary import describe
 from gnnscale.jobs.transfer import check_edges_remain, check_transfer, listed_rows, with_rows_of
 from gnnscale.runs import checkpoint
@@ -28,10 +30,21 @@ from gnnscale.runs.predictions import write_tables
 from gnnscale.runs.upgrade import upgraded_weights
 from gnnscale.runtime.memory import Memory
 from gnnscale.store.ids import read_ids
+from gnnscale.store.source import Subject
 from gnnscale.tasks.decision import Decision
 from gnnscale.tasks.objectives import MultiLabel, Objective, Regression
+from gnnscale.tasks.pairs import PairTask
 
-Columns = dict[str, Any]
+USUAL_TOP = 10
+
+
+class Question(NamedTuple):
+    """The command's flags."""
+
+    nodes: str | None = None
+    embeddings: bool = False
+    top: int | None = None
+    pairs: Path | None = None
 
 
 def predict(
@@ -39,17 +52,19 @@ def predict(
     folder: RunFolder,
     trained: Schema,
     output: Path,
-    listing: str | None,
-    embeddings: bool,
+    question: Question,
 ) -> int:
     """Returns the number of rows written."""
+    listing = question.nodes
     hardware = config.hardware
     memory = Memory(None if hardware.on_gpu else hardware.budget)
     parts = build(config, Ranks(device=open_device(hardware)), memory, trained_on=trained)
     listed = [Path(listing)] if listing and os.path.isfile(listing) else []  # noqa: PTH113
+    listed += [question.pairs] if question.pairs else []
+    _check_question(question, parts.plan.task.kind.subject)
     check_output(output, [folder], [*parts.source.files(), *listed])
     weights = checkpoint.load(folder.best)
-    describe(config.dataset.name, parts.stored)
+    describe(config.dataset.name, parts.stored, parts.plan.task.kind.subject)
     structural = parts.plan.augmentation.structural_kind(parts.stored, trained)
     check_transfer(parts.stored, structural, trained)
     is_strict = not config.dataset.options.get("accept_changes")
@@ -64,13 +79,54 @@ def predict(
 
     decision = _decision_of(folder, parts.task.objective)
 
-    ids = read_ids(parts.stored)
-    rows = np.arange(len(ids), dtype=np.int32) if listing is None else listed_rows(ids, listing)
-    nodes = torch.from_numpy(rows + parts.stored.schema.labelled_nodes.start)
-    nodes = nodes.to(parts.placement.home)
-    chunks = _embeddings(parts, nodes) if embeddings else _predictions(parts, nodes, decision)
-    write_tables(output, _with_ids(ids.cast(pa.large_string()).combine_chunks(), rows, chunks))
-    return len(rows)
+    return write_tables(output, map(pa.table, _answer(parts, question, decision)))
+
+
+def _check_question(question: Question, subject: Subject) -> None:
+    flags = [f"--{name}" for name, value in question._asdict().items() if value]
+    if subject == "nodes" and (question.top or question.pairs):
+        raise UserError(f"{flags[-1]} is for a run with task=link or task=edge. Remove it.")
+    if question.top and subject == "edges":
+        raise UserError("--top is for a run with task=link. Name the pairs with --pairs.")
+    if (question.pairs and len(flags) > 1) or (question.top and question.embeddings):
+        raise UserError(f"{' and '.join(flags)} do not go together. Give one of them.")
+    if subject == "edges" and flags == ["--nodes"]:
+        raise UserError("A run with task=edge predicts for pairs. Name them with --pairs.")
+
+
+def _answer(parts: Parts, question: Question, decision: Decision | None) -> Iterator[Columns]:
+    task = parts.task
+    if not isinstance(task, PairTask):
+        outputs = _embeddings if question.embeddings else partial(_predictions, decision=decision)
+        return _by_node(parts, None, question.nodes, outputs)
+    if question.embeddings:
+        return _embeddings_by_type(parts, question.nodes)
+    if task.subject == "edges":
+        columns_of = partial(_prediction_columns, objective=task.objective, decision=decision)
+        return pair_columns(parts, task, question.pairs, columns_of)
+    if question.pairs:
+        return pair_columns(parts, task, question.pairs, _score_column)
+    return top_columns(parts, task, question.top or USUAL_TOP, question.nodes)
+
+
+def _score_column(outputs: Tensor) -> Columns:
+    check_finite(outputs)
+    return {"score": outputs[:, 0].contiguous().numpy()}
+
+
+def _embeddings_by_type(parts: Parts, listing: str | None) -> Iterator[Columns]:
+    """Listed ids are the sources'."""
+    types = parts.stored.schema.types
+    if types is None:
+        yield from _by_node(parts, None, listing, _embeddings)
+        return
+    assert parts.data.links is not None
+    kinds = (
+        [types.relations[parts.data.links.relation].source] if listing else range(len(types.names))
+    )
+    for kind in kinds:
+        for columns in _by_node(parts, kind, listing, _embeddings):
+            yield columns | {"type": pa.repeat(types.names[kind], len(columns["id"]))}
 
 
 def _decision_of(folder: RunFolder, objective: Objective) -> Decision | None:
@@ -85,12 +141,25 @@ def _decision_of(folder: RunFolder, objective: Objective) -> Decision | None:
     )
 
 
-def _with_ids(ids: pa.Array, rows: np.ndarray, chunks: Iterator[Columns]) -> Iterator[pa.Table]:
+def _by_node(
+    parts: Parts,
+    kind: int | None,
+    listing: str | None,
+    columns_of: Callable[[Parts, Tensor], Iterator[Columns]],
+) -> Iterator[Columns]:
+    """For the nodes of a type, by default the labelled one."""
+    schema = parts.stored.schema
+    span = (
+        schema.labelled_nodes if kind is None or not schema.types else schema.types.nodes_of(kind)
+    )
+    ids = read_ids(parts.stored, kind)
+    rows = np.arange(len(ids), dtype=np.int32) if listing is None else listed_rows(ids, listing)
+    texts = ids.cast(pa.large_string()).combine_chunks()
     done = 0
-    for columns in chunks:
-        table = pa.table(columns)
-        yield table.add_column(0, "id", ids.take(rows[done : done + len(table)]))
-        done += len(table)
+    for columns in columns_of(parts, torch.from_numpy(rows + span.start).to(parts.placement.home)):
+        count = len(next(iter(columns.values())))
+        yield {"id": texts.take(rows[done : done + count]), **columns}
+        done += count
 
 
 def _embeddings(parts: Parts, nodes: Tensor) -> Iterator[Columns]:
@@ -108,11 +177,7 @@ def _prediction_columns(
     outputs: Tensor, objective: Objective, decision: Decision | None
 ) -> Columns:
     values = objective.values(outputs, decision)
-    if not values.isfinite().all():
-        raise UserError(
-            "The model's outputs are not finite. The graph's features are far outside those it "
-            "was trained on; check their units."
-        )
+    check_finite(values)
     by_class = zip(objective.classes, values.T.contiguous().numpy(), strict=True)
     if isinstance(objective, Regression):
         if len(objective.classes) == 1:

@@ -8,12 +8,13 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.sparse import SparseRows
 from gnnscale.runtime.console import say
+from gnnscale.store.source import Subject
 from gnnscale.transforms.homophily import neighbouring
 
 SHOWN_CLASSES = 12
 
 
-def describe(name: str, data: Dataset) -> None:
+def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
     graph = data.graph
     schema = data.schema
     form = " (sparse)" if isinstance(data.features, SparseRows) else ""
@@ -26,10 +27,12 @@ def describe(name: str, data: Dataset) -> None:
         say(f"  {note}")
     if types := graph.types:
         for kind, size, width in zip(types.names, np.diff(types.starts), types.widths, strict=True):
-            labelled = ", labelled" if kind == types.names[types.labelled] else ""
+            labelled = (
+                ", labelled" if kind == types.names[types.labelled] and subject == "nodes" else ""
+            )
             say(f"  {kind}: {size:,} nodes, {width:,} features{labelled}")
         say(f"  relations: {', '.join(map(types.title, types.relations))}")
-    if schema.classes:
+    if schema.classes and (subject == "nodes" or data.pairs is not None):
         names = ", ".join(schema.classes[:SHOWN_CLASSES])
         if len(schema.classes) > SHOWN_CLASSES:
             names += ", ..."
@@ -39,11 +42,23 @@ def describe(name: str, data: Dataset) -> None:
             "regression": "a number" if len(schema.classes) == 1 else f"the numbers {names}",
         }
         train, val, test = map(len, (data.train, data.val, data.test))
-        unused = len(schema.labelled_nodes) - train - val - test
+        unused = (
+            len(schema.labelled_nodes if data.pairs is None else data.pairs) - train - val - test
+        )
         say(f"  to predict: {kinds[schema.label_kind]}")
         say(
             f"  split: {train:,} train, {val:,} val, {test:,} test, {unused:,} unlabelled or unused"
         )
+
+
+def describe_links(data: Dataset) -> None:
+    assert data.links is not None
+    types = data.schema.types
+    relation = f" of {types.title(types.relations[data.links.relation])}" if types else ""
+    say(
+        f"  edges{relation}: {data.links.neighbours.edges // 2:,} carry messages; the examples are "
+        f"{len(data.train):,} train, {len(data.val):,} val, {len(data.test):,} test"
+    )
 
 
 def describe_structure(data: Dataset) -> None:
@@ -81,11 +96,14 @@ def describe_labels(data: Dataset) -> None:
     else:
         counts = labels.bincount(minlength=len(schema.classes))
         _describe_balance(schema.classes, counts, len(nodes))
-        _describe_homophily(data.graph, nodes, labels, float((counts / len(nodes)).square().sum()))
+        if data.pairs is None:
+            _describe_homophily(
+                data.graph, nodes, labels, float((counts / len(nodes)).square().sum())
+            )
 
 
 def _describe_balance(classes: list[str], counts: Tensor, nodes: int) -> None:
-    say("class balance, over the split's nodes:")
+    say("class balance, over the split:")
     for number in counts.argsort(descending=True, stable=True)[:SHOWN_CLASSES]:
         say(f"  {classes[number]}: {counts[number]:,} ({counts[number] / nodes:.1%})")
     if len(counts) > SHOWN_CLASSES:

@@ -21,7 +21,7 @@ from gnnscale.jobs.baselines import baselines
 from gnnscale.jobs.job import Job, Stage
 from gnnscale.jobs.monitor import Monitor, Timing
 from gnnscale.jobs.sizing import choose_sampler
-from gnnscale.jobs.summary import describe
+from gnnscale.jobs.summary import describe, describe_links
 from gnnscale.runs import checkpoint
 from gnnscale.runs.files import write_whole
 from gnnscale.runs.journal import Journal
@@ -71,20 +71,23 @@ class Training:
 
     def _begin(self) -> None:
         self.tell(Stage.BEGUN)
-        self.journal.begin(self.parts.config.tree(), self.state)
+        self.journal.begin(self.parts.saved_config.tree(), self.state)
 
     def _load(self) -> None:
         parts = self.parts
         with self.meter.phase("prepare"):
-            describe(parts.config.dataset.name, parts.stored)
+            describe(parts.config.dataset.name, parts.stored, parts.plan.task.kind.subject)
             if parts.plan.task.kind.needs_labels and not parts.stored.schema.classes:
                 raise UserError(
                     "The graph has no labels to learn. Name their column with dataset.label, or "
-                    "add 'y' to the arrays."
+                    "add 'y' to the arrays; or predict its edges, with task=link."
                 )
             data = parts.data
+            if data.links:
+                describe_links(data)
             if data.schema.structural:
-                say(f"  features: {data.schema.structural}, made from the graph")
+                origin = "the ids" if data.schema.structural == "random" else "the graph"
+                say(f"  features: {data.schema.structural}, made from {origin}")
             self.journal.note_schema(
                 data.schema, bool(self.state), lambda: dense_checksum(parts.stored)
             )
@@ -111,7 +114,7 @@ class Training:
         if parts.plan.candidates:
             self._choose_sampler()
         if not self.state:
-            self.journal.note_config(parts.config.tree())
+            self.journal.note_config(parts.saved_config.tree())
         with self.meter.phase("prepare"):
             check_space(parts.scratch_bytes, "An exact evaluation", "lower model.hidden")
             parts.sampler  # noqa: B018 (what it keeps on a GPU is not a step's)
@@ -242,7 +245,7 @@ class Training:
         self.journal.note_decision(decision and decision.to_json())
         result.test = result.test_scores[objective.metric]
         result.test_by_class = objective.by_class(test, decision)
-        result.task |= objective.settings(decision)
+        result.task |= objective.settings(decision) | parts.task.settings()
         result.findings = parts.network.findings()
         if self.ranks.count > 1:
             self.result.peak_memory_mib.ranks = self.ranks.gather(self.meter.summary())

@@ -10,7 +10,7 @@ from gnnscale.core.batch import Block
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.options import Name, Options
 from gnnscale.core.schema import Types
-from gnnscale.nn.heads import Head, NodeHead
+from gnnscale.nn.heads import HeadMaker, NodeHead
 from gnnscale.nn.layer import Layer, check_heads, glorot, zeros
 from gnnscale.nn.network import Network, required
 from gnnscale.nn.options import AttentionDropout, Heads, Width
@@ -77,12 +77,14 @@ class PathAttention(Layer):
 class HAN(Network):
     """Trains on the graph of meta-path neighbours, which is made once and cached."""
 
+    is_for_nodes = True
+
     def __init__(
         self,
         inputs: int,
         outputs: int,
         types: Types | None = None,
-        head: type[Head] = NodeHead,
+        head: HeadMaker = NodeHead,
         *,
         metapaths: list[Name] | None = None,
         max_neighbors: Width = 128,

@@ -1,6 +1,6 @@
 """A model's last stage: from the encoder's rows to an output for each example."""
 
-from typing import ClassVar
+from collections.abc import Callable
 
 from torch import Tensor, nn
 
@@ -11,8 +11,6 @@ class Head(nn.Module):
     `width` is that of the embeddings, or None where the encoder's last layer gives the outputs.
     """
 
-    needs_embeddings: ClassVar[bool] = True
-
     def __init__(self, width: int | None, outputs: int) -> None:
         super().__init__()
 
@@ -21,10 +19,11 @@ class Head(nn.Module):
         raise NotImplementedError
 
 
+HeadMaker = Callable[[int | None, int], Head]
+
+
 class NodeHead(Head):
     """A node's own row, through a linear classifier unless it is the output already."""
-
-    needs_embeddings = False
 
     def __init__(self, width: int | None, outputs: int) -> None:
         super().__init__(width, outputs)

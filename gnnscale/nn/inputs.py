@@ -25,6 +25,7 @@ class InputKinds:
     labels: bool = False
     quantiles: bool = False
     degree: bool = False
+    is_linear: bool = False  # no key: the rows are only what is asked for, with no ReLU
 
 
 class PlainProjection(nn.Module):
@@ -56,16 +57,17 @@ class Inputs(nn.Module):
         self.hidden_dropout = hidden_dropout
         features += kinds.degree
         self.projection: nn.Module | None = None
-        if types:
-            self.projection = Projection(types, hidden)
-        elif kinds.projection or kinds.ids or kinds.labels:
-            self.projection = PlainProjection(features, hidden)
+        is_implied = bool(types or kinds.ids or kinds.labels) and not kinds.is_linear
+        if kinds.projection or is_implied:
+            self.projection = (
+                Projection(types, hidden) if types else PlainProjection(features, hidden)
+            )
         self.width = hidden if self.makes_rows else features
         self.nodes = NodeRows()
 
     @property
     def makes_rows(self) -> bool:
-        return self.projection is not None
+        return self.projection is not None or self.kinds.ids
 
     def fit(self, data: Dataset, keeps_labels: bool) -> None:
         """Take on what depends on the graph. A trained model's weights replace it."""
@@ -92,7 +94,9 @@ class Inputs(nn.Module):
         if block.ids is None and key and self.dropout:
             block, _ = ops.trim_table(block, features)
         dropout = ops.Activation(dropout=self.dropout, key=key and key.fold(0), ids=block.ids)
-        if batch.inputs is None:
+        if self.projection is None and self.kinds.ids:
+            table = features  # which are not read
+        elif batch.inputs is None:
             table = ops.drop_features(features, dropout, block.ids)
         else:
             table = ops.activate(batch.inputs, dropout)
@@ -100,7 +104,7 @@ class Inputs(nn.Module):
             return block, cast(Tensor, table)  # sparse only for a layer that never looks
         block, places = ops.trim_table(block, table)
         ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
-        nodes = NodeList(ids, places, block.types)
+        nodes = NodeList(ids, places, block.types, block.ids is None)
         return block, self.rows(table, nodes, batch.unlabelled, key and key.fold(-1))
 
     def rows(
@@ -110,14 +114,15 @@ class Inputs(nn.Module):
         unlabelled: Tensor | None = None,
         key: ops.Key | None = None,
     ) -> Tensor:
-        assert self.projection is not None
         ids = nodes.ids
-        activation = ops.Activation(True, self.hidden_dropout, key, ids)
+        activation = ops.Activation(not self.kinds.is_linear, self.hidden_dropout, key, ids)
+        if self.projection is None:
+            return ops.activate(self.nodes.embeddings_of(nodes), activation)
         if not (self.kinds.ids or self.kinds.labels):
             return self.projection(table, nodes, activation)
         made = self.projection(table, nodes, ops.IDENTITY)
         if self.kinds.ids:
-            made += self.nodes.embeddings_of(ids)
+            made += self.nodes.embeddings_of(nodes)
         if self.kinds.labels:
             places, labels = self.nodes.labels_of(ids, unlabelled)
             made.index_add_(0, places, self.label_embedding(labels))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -16,7 +16,7 @@ from gnnscale.core.table import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
 from gnnscale.nn.encoder import Encoder, Exchange
-from gnnscale.nn.heads import Head, NodeHead
+from gnnscale.nn.heads import HeadMaker, NodeHead
 from gnnscale.nn.inputs import InputKinds, Inputs
 from gnnscale.nn.layer import Layer
 from gnnscale.nn.norms import NormName
@@ -38,12 +38,17 @@ def required(types: Types | None) -> Types:
 class Network(nn.Module):
     """The keys that it does not know are its layers'."""
 
+    task_options: ClassVar[Options] = {}  # what its paper makes of a task's `auto` keys
+    has_linear_inputs: ClassVar[bool] = False  # whether its first rows pass through no ReLU
+    precomputes: ClassVar[bool] = False  # whether it reads something that was made from the edges
+    is_for_nodes: ClassVar[bool] = False  # and for no other task
+
     def __init__(
         self,
         inputs: int,
         outputs: int,
         types: Types | None = None,
-        head: type[Head] = NodeHead,
+        head: HeadMaker = NodeHead,
         *,
         layer: type[Layer],
         hidden: Width = 128,
@@ -71,11 +76,11 @@ class Network(nn.Module):
         self.smoothing = smoothing
         if layer.needs_types or per_relation:
             options["types"] = required(types)
-        kinds = InputKinds(projection, ids, labels, quantiles, degree)
+        kinds = InputKinds(projection, ids, labels, quantiles, degree, self.has_linear_inputs)
         types = types if layer.uses_edges else None
         self.inputs = Inputs(inputs, hidden, types, kinds, input_dropout, dropout)
 
-        self.ends_in_embeddings = classifier or layer.has_own_activation or head.needs_embeddings
+        self.ends_in_embeddings = classifier or layer.has_own_activation or head is not NodeHead
         widths = [self.inputs.width, *[hidden] * (layers - 1)]
         widths.append(hidden if self.ends_in_embeddings else outputs)
         stack = []
@@ -125,6 +130,9 @@ class Network(nn.Module):
             layer.needs_edge_ids,
             bool(options.get("labels")),
             bool(options.get("ids")),
+            cls.is_for_nodes
+            or any(options.get(key) for key in ("labels", "correction", "smoothing")),
+            cls.precomputes or bool(options.get("degree")),
         )
 
     @property

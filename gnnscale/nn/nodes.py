@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.schema import Schema
+from gnnscale.nn.typed import NodeList
 
 EMBEDDING_SCALE = 0.1
 
@@ -44,8 +45,11 @@ class NodeRows(nn.Module):
     def is_empty(self) -> bool:
         return not hasattr(self, "hashes")
 
-    def embeddings_of(self, ids: Tensor) -> Tensor:
+    def embeddings_of(self, nodes: NodeList) -> Tensor:
         """The gradient has only these rows, so that a step's cost follows its batch."""
+        ids = nodes.ids
+        if nodes.is_every_node:
+            return self.embeddings
         return F.embedding(ids, self.embeddings, sparse=2 * len(ids) < len(self.embeddings))
 
     def labels_of(self, ids: Tensor, unlabelled: Tensor | None) -> tuple[Tensor, Tensor]:

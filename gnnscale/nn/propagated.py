@@ -6,7 +6,7 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.core.options import Options
 from gnnscale.core.schema import Types
 from gnnscale.errors import UserError
-from gnnscale.nn.heads import Head, NodeHead
+from gnnscale.nn.heads import HeadMaker, NodeHead
 from gnnscale.nn.layer import Dense, Layer
 from gnnscale.nn.network import Network
 from gnnscale.nn.options import Depth, Width
@@ -15,6 +15,8 @@ from gnnscale.transforms.propagation import JoinedPowers, Power
 
 
 class _Propagated(Network):
+    precomputes = True
+
     @classmethod
     def layer_of(cls, options: Options) -> type[Layer]:
         return Dense
@@ -35,7 +37,7 @@ class SGC(_Propagated):
         inputs: int,
         outputs: int,
         types: Types | None = None,
-        head: type[Head] = NodeHead,
+        head: HeadMaker = NodeHead,
         *,
         layers: Depth = 2,
         **options: Any,
@@ -59,7 +61,7 @@ class SIGN(_Propagated):
         inputs: int,
         outputs: int,
         types: Types | None = None,
-        head: type[Head] = NodeHead,
+        head: HeadMaker = NodeHead,
         *,
         layers: Depth = 2,
         hidden: Width = 128,

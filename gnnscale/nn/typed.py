@@ -20,6 +20,7 @@ class NodeList(NamedTuple):
     ids: Tensor
     places: Tensor | None  # None where the table has just their rows
     types: Types | None
+    is_every_node: bool = False  # in order
 
 
 class Grouping:

@@ -144,6 +144,12 @@ def convolve_products(
     return transform(products, None, bias, of_products(block, reduce, with_own), block, activation)
 
 
+def add_neighbours(block: Block, table: Tensor, in_halves: bool) -> Tensor:
+    """The own row plus GCN's sum over the neighbours alone, each from a row's half or all."""
+    mixing = of_products(block, "gcn", True)._replace(read_halves=in_halves)
+    return transform(table, None, None, mixing, block, IDENTITY)
+
+
 def _aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool) -> Tensor:
     return mix(table, aggregation(block, reduce, with_own), block)
 

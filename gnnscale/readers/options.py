@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gnnscale.core.options import Name
-from gnnscale.store.source import LabelWish, Source
+from gnnscale.store.source import LabelWish, Source, Subject
 
 Paths = Name | list[Name]
 
@@ -43,6 +43,7 @@ class FileOptions(ReadOptions):
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["day_first", "month_first"] | None = None
     quotes: bool | None = None
+    subject: Subject = "nodes"  # the task's, and no key
 
 
 def listed(setting: object) -> list:

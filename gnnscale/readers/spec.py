@@ -15,6 +15,7 @@ class Spec:
     ids: dict[str, str] = field(default_factory=dict)  # each node type's column
     joined: list[str] = field(default_factory=list)  # tables that add columns to the node table
     label: list[str] | None = None
+    rows_of: str | None = None  # the relation whose table's rows are the examples
     split: list[str] | None = None  # its columns or files; none, if it is drawn
     columns: dict[str, list[Encoding]] | None = None  # each node type's features; None for arrays
     matrix: int | None = None  # the width of the features that come in a file beside the tables

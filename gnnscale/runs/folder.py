@@ -77,8 +77,8 @@ class RunFolder:
             )
         if self.has_learned or self.search.exists():
             raise UserError(
-                f"{self.path} already holds a run or a search. Choose another directory, or go on with "
-                "gnnscale resume."
+                f"{self.path} already holds a run or a search. Choose another directory, or go on "
+                "with gnnscale resume."
             )
 
     @contextmanager
@@ -103,9 +103,7 @@ class RunFolder:
                 f"{self.path} is a sweep. Name one of its runs, such as {self.path / '0'}."
             )
         if self.search.exists() and not self.config.exists():
-            raise UserError(
-                f"{self.path} holds a search that has no winner yet: gnnscale resume {self.path}"
-            )
+            raise UserError(f"{self.path} is an unfinished search: gnnscale resume {self.path}")
         if not self.config.is_file():
             raise UserError(
                 f"{self.path} is not a run directory: it has no config.yaml. Give the path that a "

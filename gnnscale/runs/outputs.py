@@ -12,7 +12,7 @@ from gnnscale.runs.folder import RunFolder
 
 # How our own outputs begin: predictions as CSV, and reports as CSV, Markdown or HTML.
 _OUR_TEXT = re.compile(
-    rb'"id","(prediction|embedding_0)"'
+    rb'"id","(prediction|embedding_0)"|"source","target","(rank|score|prediction)"'
     rb"|.*,working_mib,peak_mib,runs\n"
     rb"|\|.*\| working MiB \| peak MiB \| runs \|"
     rb"|(?s:<!doctype html>.*<title>gnnscale report</title>)"
@@ -70,10 +70,8 @@ def _is_our_output(path: Path) -> bool:
         from pyarrow import parquet
 
         with suppress(ValueError, OSError):
-            return parquet.read_schema(path).names[:2] in (
-                ["id", "prediction"],
-                ["id", "embedding_0"],
-            )
+            names = parquet.read_schema(path).names
+            return bool(_OUR_TEXT.match(",".join(f'"{name}"' for name in names).encode()))
         return False
     with path.open("rb") as file:
         return bool(_OUR_TEXT.match(file.read(2**16)))

@@ -113,6 +113,7 @@ class GAS(Cluster):
     """
 
     uses_history = True
+    forgets_edges = False
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
         nodes = self.choose(items, key)

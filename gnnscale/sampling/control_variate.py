@@ -18,6 +18,7 @@ class ControlVariate(FanoutSampler):
     """
 
     uses_history = True
+    forgets_edges = False
 
     @classmethod
     def check(cls, options: Options, model: ModelTraits) -> None:

@@ -19,30 +19,36 @@ MANY_EDGES = 2**23
 
 
 class Full(Sampler):
-    """Every training example with all its edges, `repeats` times between validations."""
+    """Examples with all their edges: by default every one, `repeats` times between validations."""
 
     takes_seeds = True
+    forgets_edges = True
 
-    def __init__(self, data: Unlabelled, depth: int, repeats: Count = 1) -> None:
-        super().__init__(data, depth, ops.arange(data.examples, data.train), data.examples)
+    def __init__(
+        self, data: Unlabelled, depth: int, repeats: Count = 1, batch_size: Count | None = None
+    ) -> None:
+        size = min(batch_size or data.examples, data.examples)
+        super().__init__(data, depth, ops.arange(data.examples, data.train), size)
         self.repeats = repeats
         self.is_fixed = False
 
     @property
     def steps(self) -> int:
-        return self.repeats
+        return self.repeats * super().steps
 
     def steps_on(self, ranks: int) -> int:
-        return self.repeats
+        return self.repeats * -(-super().steps // ranks)
 
     def epoch(self, key: ops.Key, rank: int = 0, ranks: int = 1) -> list[Tensor]:
-        return [self.items.tensor_split(ranks)[rank]] * self.repeats
+        return super().epoch(key, rank, ranks) * self.repeats
 
     def prepare(self) -> None:
-        self.latest = self._exact(self.data.train)
+        self.latest = self._exact(self.data.train[: self.batch_size])
 
     def fixed_rows(self) -> list[int] | None:
-        return None if self.graph.types else [block.destinations for block in self.latest.blocks]
+        if self.graph.types or self.batch_size < self.data.examples:
+            return None
+        return [block.destinations for block in self.latest.blocks]
 
     def fix_shapes(self) -> None:
         self.is_fixed = True

@@ -33,6 +33,7 @@ class HopSampler(Sampler):
     """Starts from the seeds of `batch_size` examples. A subclass chooses each hop's edges."""
 
     takes_seeds = True
+    forgets_edges = True
 
     def __init__(self, data: Unlabelled, depth: int, batch_size: SeedCount = 1024) -> None:
         super().__init__(data, depth, ops.arange(data.examples, data.train), batch_size)

@@ -56,6 +56,8 @@ class Sampler:
     uses_history: ClassVar[bool] = False
     # Whether a node sees only its `scopes` in evaluation too, and not the whole graph.
     has_scopes: ClassVar[bool] = False
+    # Whether a batch, once some edges are taken out of it, bears no trace of them.
+    forgets_edges: ClassVar[bool] = False
 
     def __init__(self, data: Unlabelled, depth: int, items: Tensor, batch_size: int) -> None:
         check("sampler.batch_size", batch_size, Count)
@@ -110,7 +112,7 @@ class Sampler:
 
     def epoch(self, key: ops.Key, rank: int = 0, ranks: int = 1) -> list[Tensor]:
         """The items of each step. Every rank gets as many steps, though its last may be empty."""
-        items = self.shuffled(key) if self.steps > 1 else self.items
+        items = self.shuffled(key) if len(self.items) > self.batch_size else self.items
         return [shared.tensor_split(ranks)[rank] for shared in items.split(self.batch_size * ranks)]
 
     def shuffled(self, key: ops.Key) -> Tensor:

@@ -21,6 +21,8 @@ def usual_size(data: Unlabelled) -> int:
 class SubgraphSampler(Sampler):
     """A subclass says which nodes a batch has. Layers normalise by the subgraph's own degrees."""
 
+    forgets_edges = True
+
     def choose(self, items: Tensor, key: ops.Key) -> Tensor:
         """Distinct node ids."""
         raise NotImplementedError

@@ -98,6 +98,15 @@ def read_ids(data: Dataset, kind: int | None = None) -> pa.ChunkedArray:
     return pa.chunked_array([np.arange(count)]).cast(pa.string())
 
 
+def ids_of(data: Dataset, nodes: range) -> pa.ChunkedArray:
+    """Of all the nodes of one type."""
+    types = data.schema.types
+    kinds = range(len(types.names)) if types else ()
+    return read_ids(
+        data, next((kind for kind in kinds if types and types.nodes_of(kind) == nodes), None)
+    )
+
+
 def node_hashes(data: Dataset) -> np.ndarray:
     """A word for each node, by which to know it in another graph. A virtual node's is 0."""
     kinds = range(len(data.schema.types.names) if data.schema.types else 1)

@@ -22,11 +22,14 @@ from gnnscale.store.adjacency import MOST_ROWS, check_edges, read_adjacency, wri
 from gnnscale.store.arrays import map_array, write_header
 from gnnscale.store.cache import cached_folder, digest
 from gnnscale.store.labels import Labels, Split
-from gnnscale.store.source import RawGraph, Source
+from gnnscale.store.source import EdgeRows, RawGraph, Source
 
 FORMAT = 4
 MOST_EXPANDED_CELLS = 2**28
-_LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields)]
+_LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields, "pairs")]
+_NOTHING = np.empty(0, np.int32)
+_NO_LABELS = Labels("classes", _NOTHING, _NOTHING, [])
+_NO_SPLIT = Split(_NOTHING, _NOTHING, _NOTHING)
 
 
 def load(source: Source) -> Dataset:
@@ -82,7 +85,10 @@ def _supersede(store: Path, schema: Schema) -> None:
 def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
     if not 0 < raw.nodes <= MOST_ROWS:
         raise UserError(f"{raw.origin} has {raw.nodes:,} nodes; a graph needs 1 to {MOST_ROWS:,}.")
-    labels, split = _write_labels(raw, folder, source.split_seed)
+    if raw.rows is None:
+        labels, split = _write_labels(raw, folder, source.split_seed)
+    else:
+        labels, split = _write_rows(raw.rows, folder)
     width = features.write_features(raw, folder, source.half)
     merged = write_adjacency(
         folder,
@@ -113,6 +119,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         spec=raw.spec,
         mean_degree=len(map_array(folder / "indices.npy")) / raw.nodes,
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
+        split_relation=None if raw.rows is None else raw.rows.relation,
         inputs=[str(path.absolute()) for path in source.files()],
         structure_checksum=structure,
         checksum=_content_checksum(folder, structure, width, MOST_EXPANDED_CELLS),
@@ -133,9 +140,8 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
     nodes = raw.types.labelled_nodes if raw.types else range(raw.nodes)
     labels = raw.labels
     if labels is None:
-        nothing = np.empty(0, np.int32)
-        labels = Labels("classes", nothing, nothing, [])
-        split = Split(nothing, nothing, nothing)
+        labels = _NO_LABELS
+        split = _NO_SPLIT
     elif len(labels.values) != len(nodes):
         raise UserError(
             f"{raw.origin} has {len(labels.values):,} labels for {len(nodes):,} nodes. Give one "
@@ -148,6 +154,14 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
     np.save(folder / "labels.npy", np.ascontiguousarray(values))
     for name, part in split._asdict().items():
         np.save(folder / f"{name}.npy", part + nodes.start)
+    return labels, split
+
+
+def _write_rows(rows: EdgeRows, folder: Path) -> tuple[Labels, Split]:
+    labels = rows.labels or _NO_LABELS
+    split = rows.split or _NO_SPLIT
+    for name, array in {"pairs": rows.pairs, "labels": labels.values, **split._asdict()}.items():
+        np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
     return labels, split
 
 
@@ -189,7 +203,14 @@ def open_store(folder: Path) -> Dataset:
     schema = _read_schema(folder)
     labels = map_array(folder / "labels.npy")
     parts = (map_array(folder / f"{name}.npy") for name in Split._fields)
-    train, val, test = (Examples(nodes, labels.index_select(0, nodes)) for nodes in parts)
+    pairs = map_array(folder / "pairs.npy") if schema.split_relation is not None else None
+    train, val, test = (
+        Examples(
+            rows if pairs is None else pairs.index_select(0, rows),
+            labels.index_select(0, rows) if schema.classes or pairs is None else None,
+        )
+        for rows in parts
+    )
     graph = read_adjacency(folder, schema.symmetric, schema.types)
     table = features.read_features(folder, schema.features)
-    return Dataset(graph, table, train, val, test, schema, folder, folder, lease)
+    return Dataset(graph, table, train, val, test, schema, folder, folder, lease, pairs)

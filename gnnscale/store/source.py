@@ -16,6 +16,8 @@ STRUCTURAL = ("spectral", "fastrp", "node2vec", "random")  # features made from 
 MOST_FEATURES = 100_000
 
 LabelWish = Literal["auto", "classes", "multilabel", "regression"]
+# What the labels and the split are about. Links have a split at most.
+Subject = Literal["nodes", "links", "edges"]
 
 
 class EdgeChunk(NamedTuple):
@@ -38,6 +40,15 @@ class SparseChunks:
             yield from (chunk[rows].toarray() for rows in row_ranges(*chunk.shape))
 
 
+class EdgeRows(NamedTuple):
+    """An edge table's rows as the examples, in place of the nodes."""
+
+    relation: int
+    pairs: np.ndarray
+    labels: Labels | None
+    split: Split | None
+
+
 @dataclass
 class RawGraph:
     """A graph as it was read. Edges and features come in chunks, so neither need fit in memory."""
@@ -54,6 +65,7 @@ class RawGraph:
     other_ids: dict[int, Any] = field(default_factory=dict)  # likewise for the other node types
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     spec: dict[str, Any] = field(default_factory=dict)  # how to read a newer graph alike
+    rows: EdgeRows | None = None
 
 
 @dataclass(kw_only=True)

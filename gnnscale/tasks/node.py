@@ -27,9 +27,9 @@ class NodeTask(Task):
         rows = ops.select(ops.arange(len(seeds), seeds), examples.nodes[places] == seeds)
         return replace(examples[places[rows]], nodes=rows)
 
-    def loss(self, outputs: Tensor, targets: Examples, seed_weight: Tensor | None) -> Tensor:
+    def loss(self, head: Head, h: Tensor, targets: Examples, seed_weight: Tensor | None) -> Tensor:
         assert targets.labels is not None
-        losses = self.objective.losses(outputs, targets.labels)
+        losses = self.objective.losses(head(h, targets.nodes), targets.labels)
         if seed_weight is None:
             return losses.mean()
         return torch.dot(losses, seed_weight.index_select(0, targets.nodes))

@@ -63,6 +63,14 @@ class Objective:
         """The outputs of a model that knows only these labels."""
         raise NotImplementedError
 
+    def codes(self, labels: Tensor) -> Tensor:
+        """A row for each label, such that a mean of rows is a prediction; NaN where unknown."""
+        raise NotImplementedError
+
+    def outputs_for(self, codes: Tensor) -> Tensor:
+        """Those that predict so."""
+        return codes
+
     def kept(self, outputs: Tensor) -> Tensor:
         """As few columns as the scores need."""
         return outputs
@@ -148,6 +156,12 @@ class Classification(Objective):
 
     def constant(self, labels: Tensor) -> Tensor:
         return (labels.bincount(minlength=len(self.classes)) + 0.5).log()
+
+    def codes(self, labels: Tensor) -> Tensor:
+        return F.one_hot(labels.long(), len(self.classes)).float()
+
+    def outputs_for(self, codes: Tensor) -> Tensor:
+        return codes.clamp(min=1e-6).log()
 
     def kept(self, outputs: Tensor) -> Tensor:
         return outputs if self.keeps_logits else outputs.argmax(1, keepdim=True).float()
@@ -242,6 +256,12 @@ class MultiLabel(Objective):
     def constant(self, labels: Tensor) -> Tensor:
         return ((labels == 1).sum(0) + 0.5).log() - ((labels == 0).sum(0) + 0.5).log()
 
+    def codes(self, labels: Tensor) -> Tensor:
+        return labels.float().where(labels <= 1, torch.nan)
+
+    def outputs_for(self, codes: Tensor) -> Tensor:
+        return codes.logit(1e-6)
+
     @property
     def decides(self) -> bool:
         return self.threshold is not None
@@ -292,9 +312,12 @@ class Regression(Objective):
         self.deviations = [deviation or 1.0 for deviation in schema.label_scale[count:]]
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        columns = zip(self._columns(labels), self.means, self.deviations, strict=True)
-        wanted = torch.stack([(each - mean) / scale for each, mean, scale in columns], 1).float()
+        wanted = self.codes(labels)
         return (outputs - wanted.nan_to_num()).where(~wanted.isnan(), 0).square().sum(1)
+
+    def codes(self, labels: Tensor) -> Tensor:
+        columns = zip(self._columns(labels), self.means, self.deviations, strict=True)
+        return torch.stack([(each - mean) / scale for each, mean, scale in columns], 1).float()
 
     def values(self, outputs: Tensor, decision: Decision | None = None) -> Tensor:
         outputs = outputs.double()

@@ -24,10 +24,16 @@ class Augmentation:
     virtual_edges: Annotated[int, whole(0, 1000)] = 0
     virtual_over_real: bool = False  # set in the runs of format 1, which were trained so
     inductive: bool = False
+    for_pairs: bool = False  # set by the task, and no key
 
     @property
     def renumbers_edges(self) -> bool:
         return bool(self.inductive or self.virtual_node or self.virtual_edges)
+
+    @property
+    def reads_edges(self) -> bool:
+        """Whether what it adds is made from the edges."""
+        return bool(self.virtual_edges) or self.features in ("spectral", "fastrp", "node2vec")
 
     def structural_kind(self, stored: Dataset, saved: Schema | None = None) -> str | None:
         """Which features are to be made from the graph itself, if any."""
@@ -38,6 +44,8 @@ class Augmentation:
             return None
         if saved:
             return saved.structural
+        if self.for_pairs:  # any others would be made from the very edges that it learns to find
+            return "random"
         return "spectral" if stored.graph.edges >= DENSE_DEGREE * stored.graph.nodes else "fastrp"
 
     def __call__(self, stored: Dataset, memory: Memory, saved: Schema | None = None) -> Dataset:

@@ -11,6 +11,7 @@ from optuna.distributions import IntDistribution as Whole
 from gnnscale.config import recipes
 from gnnscale.config.groups import Tree, choice_tree, key_of
 from gnnscale.config.recipes import Survey
+from gnnscale.config.recipes.nodes import REPEATS
 from gnnscale.runs.result import Result
 from gnnscale.tuning.request import Request
 
@@ -19,6 +20,7 @@ Settings = dict[str, Any]
 FLAG = OneOf([False, True])
 CONVOLUTIONS = ["sage", "gcn", "gat"]
 EDGELESS = {"mlp", "sgc", "sign"}
+USUAL = {"sampler.fanouts": 10, "task.temperature": 0.1, "task.own_share": 0.5}
 EVERY_MODEL: dict[str, BaseDistribution] = {
     "model.layers": Whole(1, 16, log=True),
     "model.hidden": Whole(32, 512, step=32),
@@ -49,18 +51,17 @@ class Space:
         listed = request.ranges.get("model")
         models = set(listed.choices) if isinstance(listed, OneOf) else {start["model"]["name"]}
         searched = dict(EVERY_MODEL)
-        if "auto" in models:
-            searched["model"] = OneOf([*CONVOLUTIONS, *(["hgt"] if survey.is_typed else [])])
-        if models & {"auto", *CONVOLUTIONS}:
-            searched |= CONVOLUTION | _inputs(survey)
-        if survey.label_kind == "classes":
-            searched["model.correction"] = Real(0, 0.9, step=0.1)
-            searched["model.smoothing"] = Real(0, 0.9, step=0.1)
+        searched |= (
+            _for_nodes(models, survey) if survey.task == "node" else _for_pairs(models, survey)
+        )
         is_named = start["sampler"] != choice_tree("sampler", "neighbor")
         is_named |= models <= EDGELESS  # those take only a batch size
         if not is_named and not any(key.startswith("sampler") for key in request.keys):
             searched["sampler"] = OneOf(recipes.samplers(survey))
             searched["sampler.fanouts"] = Whole(3, 40, log=True)
+            if survey.task != "node":
+                searched["sampler.batch_size"] = Whole(16, 2**14, log=True)
+                searched["sampler.repeats"] = Whole(1, 20, log=True)
         if "model.layers" not in request.keys and isinstance(start["sampler"].get("fanouts"), list):
             depth = recipes.depth_of(start["sampler"])
             searched["model.layers"] = OneOf([depth]) if depth else searched["model.layers"]
@@ -81,25 +82,60 @@ class Space:
 
     def nearest(self, settings: Settings) -> Settings:
         """A key that they lack is off, or as small as it may be."""
-        settings = {"sampler.fanouts": 10} | {
-            key: v for key, v in settings.items() if v is not None
-        }
+        settings = USUAL | {key: value for key, value in settings.items() if value is not None}
         return {key: _nearest(each, settings.get(key)) for key, each in self.distributions.items()}
 
     def overrides(self, settings: Settings) -> Settings:
         """Less the keys that mean nothing beside the others."""
         settings = dict(settings)
         if settings.get("model") in EDGELESS:
-            for key in {*CONVOLUTION, *_inputs(self.survey), "sampler", "sampler.fanouts"}:
+            parts = {*CONVOLUTION, *_inputs(self.survey), "model.ids"}
+            for key in [key for key in settings if key in parts or key.startswith("sampler")]:
                 if key not in self.request.keys:
-                    settings.pop(key, None)
+                    del settings[key]
         if settings.get("sampler", "neighbor") != "neighbor":
             settings.pop("sampler.fanouts", None)
-        if settings.get("sampler") == "full" and "sampler" not in self.request.keys:
-            settings["sampler.repeats"] = recipes.REPEATS
+        if settings.get("sampler") != "full":
+            settings.pop("sampler.repeats", None)
+        elif "sampler" not in self.request.keys:
+            settings.setdefault("sampler.repeats", REPEATS)
+        if settings.get("model") == "lightgcn" and settings.get("model.projection") is False:
+            settings["model.ids"] = True
+        if self.survey.is_bipartite and self.survey.task == "link":
+            fixed = {"task.head": "dot", "task.loss": "softmax"}
+            settings |= {key: value for key, value in fixed.items() if key not in self.request.keys}
         if "train.patience" not in self.request.keys and settings.get("train.schedule"):
             settings["train.patience"] = None  # the best epochs come as the rate falls
         return settings
+
+
+def _for_nodes(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]:
+    searched: dict[str, BaseDistribution] = {}
+    if "auto" in models:
+        searched["model"] = OneOf([*CONVOLUTIONS, *(["hgt"] if survey.is_typed else [])])
+    if models & {"auto", *CONVOLUTIONS}:
+        searched |= CONVOLUTION | _inputs(survey)
+    if survey.label_kind == "classes":
+        searched |= dict.fromkeys(("model.correction", "model.smoothing"), Real(0, 0.9, step=0.1))
+    return searched
+
+
+def _for_pairs(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]:
+    searched: dict[str, BaseDistribution] = {"model.layers": Whole(1, 6)}
+    if "auto" in models:
+        searched["model"] = OneOf(["lightgcn", "sage", "gcn"])
+    if not models <= EDGELESS:
+        searched |= {"model.ids": FLAG, "model.projection": FLAG}
+    if survey.features == "table" and not survey.is_typed:
+        searched["model.quantiles"] = FLAG
+    if survey.task == "link":
+        searched["task.temperature"] = Real(0.05, 0.3, step=0.01)
+        searched["task.own_share"] = Real(0, 1, step=0.25)
+        searched["task.hide"] = OneOf([True, False])
+        if not survey.is_bipartite:  # there, only a dot product ranks every item in good time
+            searched["task.head"] = OneOf(["common", "dot", "mlp"])
+            searched["task.loss"] = OneOf(["binary", "softmax"])
+    return searched
 
 
 def _inputs(survey: Survey) -> dict[str, BaseDistribution]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,9 @@ import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
 from gnnscale.readers.names import plain, some
-from gnnscale.readers.options import FileOptions
+from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
+from gnnscale.readers.splits import PART_OF, part_of_file
 from gnnscale.readers.tables.columns import Column, Notation, matches
 from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
 from gnnscale.readers.tables.numbers import parse, spelling, split_lists
@@ -35,6 +37,7 @@ END_NAMES = [
 ]
 NEIGHBOUR_NAMES = ("neighbors", "neighbours", "adjacency", "targets", "friends")
 WEIGHT_NAMES = ("weight", "weights", "edge_weight")
+LABEL_NAMES = ("label", "labels", "class", "y", "rating")
 MOST_UNNAMED = 8  # columns
 _WEIGHT_FIX = "Correct it, or say dataset.weight=false."
 
@@ -54,6 +57,8 @@ class EdgeTable:
         self.by_kind = [[kind, f"{kind}_id"] if kinds[0] != kinds[1] else [] for kind in kinds]
         names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
         names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
+        if options.subject != "nodes":
+            names += [*listed(options.label), options.split, "split"]
         expected = {plain(name) for name in names if name and not str(name).isdecimal()}
         self.table: Table
         if options.trained_on and path.is_file() and not path.stat().st_size:
@@ -63,14 +68,18 @@ class EdgeTable:
         self.saved = saved
         self.rows = 0
 
-    def propose(self, is_id: Callable[[str], bool]) -> None:
+    def propose(self, is_id: Callable[[str], bool], saved_labels: list[str] | None) -> None:
         """`is_id` says whether a node table has that cell."""
         table = self.table
         blank = [pa.array([], pa.string())] * len(table.names)
         peek = [as_text(cells[:5000]) for cells in next(table.batches(), blank)]
         if table.known_names < 2:
             table.set_header(self._has_header(peek, is_id))
+        self.labels = self._label_columns(saved_labels)
+        self.split = self._split_column(peek)
         self.weight = self._weight_column()
+        if self.weight in self.labels:  # or it would give the label away
+            self.weight = None
         is_filled = [not len(cells) or any(matches(cells, ".")) for cells in peek]
         self.source, target, others = self._ends(is_filled)
         self.has_lists = self._has_lists(peek[self.source], peek[target])
@@ -90,6 +99,34 @@ class EdgeTable:
             return False
         is_other_shape = set(map(shape_of, firsts)).isdisjoint(map(shape_of, below))
         return is_other_shape or any(map(is_id, below[:3]))
+
+    def _label_columns(self, saved: list[str] | None) -> list[int]:
+        """None of them unless the table has them all, since another's may be the labelled rows."""
+        if self.options.subject != "edges":
+            return []
+        names = listed(self.options.label) or saved
+        found = (
+            [self.table.find(name) for name in names] if names else [self.table.find(*LABEL_NAMES)]
+        )
+        return [] if None in found else cast(list[int], found)
+
+    def _split_column(self, peek: list[pa.Array]) -> int | None:
+        """It is known by its name or its values, and is no end even where it is not used."""
+        wish = self.options.split
+        if self.options.subject == "nodes":
+            return None
+        if wish not in (None, "random"):
+            return self.table.find(wish)
+        for number, cells in enumerate(peek):
+            words = set(pc.ascii_lower(cells).unique().to_pylist()) - {""}
+            if words and words <= PART_OF.keys() and "train" in map(PART_OF.get, words):
+                return number
+        return self.table.find("split")
+
+    @property
+    def part(self) -> str | None:
+        """The part of a split that the file is named for."""
+        return None if self.options.subject == "nodes" else part_of_file(self.table.path)
 
     def _weight_column(self) -> int | None:
         """A third column with no header is not assumed to be a weight: it is as often a time."""
@@ -115,7 +152,7 @@ class EdgeTable:
         others = [
             number
             for number, name in enumerate(table.names)
-            if number not in (*ends, self.weight)
+            if number not in (*ends, self.weight, self.split, *self.labels)
             and (is_filled[number] or table.delimiter == FIRST_AND_REST)
             and name
         ]
@@ -176,6 +213,12 @@ class EdgeTable:
         """Sources, targets and any weights, a batch at a time."""
         table = self.table
         notation = Notation(table.delimiter, self.options.decimal, usual_decimal=spec.decimal)
+        self.notation = notation
+        self.kept_cells: dict[int, list[pa.Array]] = {
+            number: []
+            for number in (*self.labels, self.split)
+            if number is not None and not self.options.trained_on
+        }
         for batch in table.batches():
             rows = range(self.rows, self.rows + len(batch[0]))
             self.rows = rows.stop
@@ -192,6 +235,12 @@ class EdgeTable:
                     name = table.names[self.weight]
                     column = Column(str(table.path), name, batch[self.weight], notation, rows)
                     weights = _weights(column, places)
+                for column_number, cells in self.kept_cells.items():
+                    cells.append(
+                        batch[column_number]
+                        if places is None
+                        else batch[column_number].take(places)
+                    )
                 yield ends[0], ends[1], weights
 
     def _targets(self, cells: pa.Array) -> tuple[np.ndarray | None, pa.Array]:
@@ -223,6 +272,12 @@ class EdgeTable:
             roles.append("no header")
         if self.weight is not None:
             roles.append(f"weighted by {self.table.names[self.weight]}")
+        if self.labels:
+            roles.append(
+                f"labelled by {some([self.table.names[number] for number in self.labels])}"
+            )
+        if self.split is not None and self.options.split != "random":
+            roles.append(f"split by {self.table.names[self.split]}")
         if self.unused:
             roles.append(f"ignoring {some(self.unused)}")
         title = f"{self.table.path.name}: {self.rows:,} rows, {', '.join(roles)}"

@@ -1,13 +1,15 @@
 """The edges of one relation, from all its tables."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from gnnscale.errors import UserError
 from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables.columns import Column
 from gnnscale.readers.tables.edge_table import EdgeTable
+from gnnscale.readers.tables.table import as_text
 from gnnscale.runtime.console import bar
 from gnnscale.runtime.resident import release_freed
 from gnnscale.store.ids import IdIndex
@@ -29,9 +31,13 @@ class Edges:
             )
         spools = Spool(np.int32), Spool(np.int32)
         weights = Spool(np.float32)
-        batches = chain(*(table.edges(spec) for table in tables))
+        self.sizes = [0] * len(tables)
+        batches = (
+            (place, *batch) for place, table in enumerate(tables) for batch in table.edges(spec)
+        )
         with bar(f"Reading {self.path.name}") as shown:
-            for number, (*ends, batch_weights) in enumerate(batches, 1):
+            for number, (place, *ends, batch_weights) in enumerate(batches, 1):
+                self.sizes[place] += len(ends[0])
                 for spool, index, ids in zip(spools, indexes, ends, strict=True):
                     spool.append(index.add(ids))
                 if batch_weights is not None:
@@ -43,6 +49,34 @@ class Edges:
             raise UserError(f"{self.path} has no rows that name two nodes. Export it again.")
         self.ends = [spool.array() for spool in spools]
         self.weights = None if tables[0].weight is None else weights.array()
+        first = tables[0]
+        self.labels = (
+            [self._column(lambda table, n=n: table.labels[n]) for n in range(len(first.labels))]
+            if first.kept_cells
+            else []
+        )
+        uses_split = first.options.split != "random" and not first.options.trained_on
+        self.split = None
+        if uses_split and first.split is not None:
+            self.split = self._column(lambda table: table.split)
+        are_parts = len(tables) > 1 and all(table.part for table in tables)
+        self.has_split = self.split is not None or (uses_split and are_parts)
+
+    def _column(self, number_in: Callable[..., int | None]) -> Column:
+        """With a cell for each edge."""
+        first = self.tables[0]
+        if len({(len(table.labels), table.split is None) for table in self.tables}) > 1:
+            raise UserError(
+                f"Only some of the tables read with {self.path} have labels or a split. Give each "
+                "the same columns."
+            )
+        parts = [
+            cells for table in self.tables for cells in table.kept_cells[number_in(table) or 0]
+        ]
+        if len({cells.type for cells in parts}) > 1:
+            parts = list(map(as_text, parts))
+        name = first.table.names[number_in(first) or 0]
+        return Column(str(self.path), name, pa.chunked_array(parts), first.notation)
 
     def __len__(self) -> int:
         return len(self.ends[0])

@@ -10,6 +10,7 @@ from gnnscale.readers.labels import usable
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables import features
+from gnnscale.readers.tables.edge_rows import read_edge_rows
 from gnnscale.readers.tables.labels import label_columns, read_labels
 from gnnscale.readers.tables.matrices import with_matrix
 from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
@@ -33,7 +34,13 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     _claim_named_columns(options, list(nodes.values()))
     subject = _labelled(options, nodes)
     origin = str(subject.path or next(iter(structure.edges.values())).path)
-    labels, split = (None, None) if options.trained_on else _targets(subject, files, options, spec)
+    labels = split = None
+    if options.subject == "nodes" and not options.trained_on:
+        labels, split = _targets(subject, files, options, spec)
+    elif options.subject == "links" and options.label is not None:
+        raise UserError(
+            "task=link takes no dataset.label. Remove it, or predict that column with task=edge."
+        )
     if not options.saved:
         spec.columns = {}
         for kind, part in nodes.items():
@@ -77,6 +84,8 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     notes = [note for part in nodes.values() for note in part.describe()]
     for edges in structure.edges.values():
         notes += [note for table in edges.tables for note in table.describe()]
+    if options.subject != "nodes":
+        raw.rows = read_edge_rows(structure, raw.types, options, spec, notes)
     release_freed()  # or sorting the edges would come on top of it
     ids = {kind: part.all_ids() for kind, part in enumerate(nodes.values()) if part is not subject}
     return replace(raw, ids=subject.all_ids(), other_ids=ids, notes=notes, spec=spec.to_json())
@@ -102,6 +111,8 @@ def _labelled(options: FileOptions, nodes: dict[str, Nodes]) -> Nodes:
     types = options.saved and options.saved.types
     if types and types.names[types.labelled] in nodes:
         return nodes[types.names[types.labelled]]
+    if options.subject != "nodes":  # then it is only the type that a feature file is about
+        return max(nodes.values(), key=lambda part: part.table is not None)
     wanted = listed(options.label)[:1] or LABEL_NAMES
     having = [part for part in nodes.values() if part.find(*wanted) is not None]
     if len(having) != 1:

@@ -33,7 +33,7 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     named = nodes.find(wish) if wish and not is_file else None
     flags = _flag_columns(nodes, options, spec)
     others = (column for column in nodes.columns if column not in flags)
-    columns = [column for column in others if column is named or _holds_split(column, spec)]
+    columns = [column for column in others if column is named or holds_split(column, spec)]
     for column in (*columns, *flags):
         nodes.take(column, "split")
     if spec.split is not None and not is_file:
@@ -44,11 +44,11 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
         nodes.remarks.append(splits.DRAWN)
         return None
     if named is not None:
-        parts = _parts_of_column(named)
+        parts = parts_of_column(named)
     elif columns and not is_file:
         columns.sort(key=lambda column: plain(column.name) not in _PLAIN_NAMES)
         names = [column.name for column in columns]
-        parts = _parts_of_column(columns[splits.choose(origin, names, wish, nodes.remarks)])
+        parts = parts_of_column(columns[splits.choose(origin, names, wish, nodes.remarks)])
     elif flags and not is_file:
         by_name = {column.name: column for column in flags}
         several = splits.numbered_parts(by_name)
@@ -62,7 +62,7 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     return splits.complete(origin, {part: rows for part, rows in parts.items() if len(rows)})
 
 
-def _holds_split(column: Column, spec: Spec) -> bool:
+def holds_split(column: Column, spec: Spec) -> bool:
     if spec.split is not None:
         return column.name in spec.split
     if plain(column.name) in _PLAIN_NAMES:
@@ -76,7 +76,7 @@ def _holds_split(column: Column, spec: Spec) -> bool:
     return ("train" in parts and (len(parts - {None}) > 1 or is_named_so)) or is_spelled_short
 
 
-def _parts_of_column(column: Column) -> Parts:
+def parts_of_column(column: Column) -> Parts:
     cells = pc.ascii_lower(column.texts)
     is_understood = np.asarray(pc.is_in(cells, pa.array([*splits.PART_OF, *_IN_NO_PART])))
     if not is_understood.all():

@@ -46,7 +46,8 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         key: [_edge_table(path, key, nodes, options, spec) for path in files.edges[key]]
         for key in sorted(files.edges)
     }
-    if options.bipartite and PLAIN in tables:
+    was_bipartite = options.subject != "nodes" and options.saved and options.saved.types
+    if (options.bipartite or was_bipartite) and PLAIN in tables:
         key, kind = _two_kinds(tables[PLAIN][0], nodes[PLAIN[0]], options)
         tables = {key: tables[PLAIN]}
         paths = {kind: paths[PLAIN[0]]}
@@ -57,7 +58,7 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         key: Edges(each, [indexes[kind] for kind in key[::2]], spec) for key, each in tables.items()
     }
     spellings = {kind: indexes.pop(kind).ids() for kind in nodes}  # the indexes are large
-    if PLAIN in edges:
+    if PLAIN in edges and not (edges[PLAIN].labels or edges[PLAIN].has_split):
         _skip_counts(edges[PLAIN], spellings[PLAIN[0]], nodes[PLAIN[0]].rows)
     by_row = files.features is not None and files.features.suffix == ".npy"
     named, rows = {}, {}
@@ -77,6 +78,10 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
             if part.rows > count:
                 rows[kind] = part.ids.find(named[kind].texts)
     if PLAIN in edges and options.bipartite is None and not options.saved:
+        if options.subject != "nodes" and _are_two_kinds(named[PLAIN[0]], rows[PLAIN[0]]):
+            spec.ends.clear()
+            spec.ids.clear()
+            return read_structure(replace(options, bipartite=True), files, spec)
         _check_one_kind(edges[PLAIN], named[PLAIN[0]], nodes[PLAIN[0]], rows[PLAIN[0]])
     node_of = {}
     for kind, part in nodes.items():
@@ -96,7 +101,7 @@ def _edge_table(
 ) -> EdgeTable:
     title = "__".join(key)
     table = EdgeTable(path, key[::2], options, spec.ends.get(title, []))
-    table.propose(lambda cell: any(nodes[kind].has_cell(cell) for kind in key[::2]))
+    table.propose(lambda cell: any(nodes[kind].has_cell(cell) for kind in key[::2]), spec.label)
     spec.ends.setdefault(title, table.end_names)
     return table
 
@@ -130,6 +135,13 @@ def _two_kinds(table: EdgeTable, nodes: Nodes, options: FileOptions) -> tuple[Re
     hints |= {nodes.path.stem.lower().removesuffix("s")} if nodes.path else set()
     is_target = target in hints or nodes.find(table.end_names[1]) is not None
     return (source, "to", target), target if is_target else source
+
+
+def _are_two_kinds(named: Named, rows: np.ndarray) -> bool:
+    """Whether no id is at both ends, and any node table is about one of them."""
+    sources, targets = (is_used & named.is_real for is_used in named.is_used)
+    have_rows = [(rows[end] >= 0).any() for end in (sources, targets)]
+    return not (sources & targets).any() and not all(have_rows)
 
 
 def _check_one_kind(edges: Edges, named: Named, nodes: Nodes, rows: np.ndarray) -> None:

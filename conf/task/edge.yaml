@@ -1,0 +1,10 @@
+name: edge
+_target_: gnnscale.tasks.EdgeTask
+relation: null
+metric: auto
+positive: auto
+threshold: auto
+head: auto
+head_width: 64
+hide: true
+baselines: true

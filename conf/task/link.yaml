@@ -1,0 +1,16 @@
+name: link
+_target_: gnnscale.tasks.LinkTask
+relation: null
+negatives: null
+metric: auto
+val_share: 0.05
+test_share: 0.1
+split_seed: 0
+head: auto
+head_width: 32
+loss: auto
+negatives_per_edge: auto
+own_share: 0.5
+temperature: 0.1
+hide: true
+baselines: true

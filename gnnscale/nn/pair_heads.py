@@ -1,0 +1,105 @@
+"""Heads that score a pair of nodes."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gnnscale.nn.heads import Head
+
+EVIDENCE = 7  # columns
+CHUNK_FLOATS = 2**19  # of the hidden units of many pairs, which then stay in cache
+
+
+class PairHead(Head):
+    """`evidence` has the last axis that `EVIDENCE` counts."""
+
+    def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
+        raise NotImplementedError
+
+    def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
+        """The score of each source's row with each candidate's."""
+        raise NotImplementedError
+
+
+class DotHead(PairHead):
+    """h_u . h_v + b. Where the order of like nodes counts, h_u first goes through a linear map."""
+
+    def __init__(self, width: int, outputs: int, is_ordered: bool) -> None:
+        super().__init__(width, outputs)
+        self.turn = nn.Parameter(torch.eye(width)) if is_ordered else None
+        self.outputs = nn.Linear(width, outputs) if outputs > 1 else None
+        self.bias = nn.Parameter(torch.zeros(1))
+
+    def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
+        sources, targets = _ends(h, rows)
+        product = self._turned(sources) * targets
+        return (self.outputs(product) if self.outputs else product.sum(1, True)) + self.bias
+
+    def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
+        return F.linear(self._turned(sources), candidates).add_(self.bias)
+
+    def _turned(self, sources: Tensor) -> Tensor:
+        return sources if self.turn is None else sources @ self.turn
+
+
+class ProductHead(PairHead):
+    """An MLP on h_u * h_v and the two rows (Ma, Wang and Zhang, 2024).
+
+    With evidence, it reads the pair's common neighbours too, and starts from their index alone.
+    """
+
+    def __init__(
+        self, width: int, outputs: int, is_ordered: bool, hidden: int, hops: int | None
+    ) -> None:
+        super().__init__(width, outputs)
+        self.product = nn.Linear(width, hidden)
+        self.source = nn.Linear(width, hidden, bias=False)
+        self.target = nn.Linear(width, hidden, bias=False) if is_ordered else None
+        self.out = nn.Linear(hidden, outputs)
+        if hops is not None:
+            self.hops = nn.Buffer(torch.tensor(hops))  # that the evidence reaches
+            self.evidence = nn.Linear(EVIDENCE, hidden, bias=False)
+            self.skip = nn.Parameter(torch.zeros(EVIDENCE, outputs))
+            self.skip.data[1] = outputs == 1
+
+    def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
+        sources, targets = _ends(h, rows)
+        ends = (
+            self.source(sources) + self.target(targets)
+            if self.target
+            else self.source(sources + targets)
+        )
+        return self._finish(self.product(sources * targets) + ends, evidence)
+
+    def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
+        """A source's row is folded into the first weight, so that no product of a pair is made."""
+        hidden = self.out.in_features
+        height = min(len(candidates), 1024)
+        step = max(1, CHUNK_FLOATS // (height * hidden))
+        scores = sources.new_empty(len(sources), len(candidates))
+        for first in range(0, len(sources), step):
+            some = slice(first, first + step)
+            weight = sources[some, None] * self.product.weight + (self.target or self.source).weight
+            bias = self.source(sources[some]) + self.product.bias
+            for start in range(0, len(candidates), height):
+                part = slice(start, start + height)
+                units = F.linear(candidates[part], weight.flatten(0, 1), bias.flatten())
+                known = (
+                    None if evidence is None else evidence[some, part].transpose(0, 1).flatten(0, 1)
+                )
+                scores[some, part] = (
+                    self._finish(units.view(-1, hidden), known).view(len(units), -1).T
+                )
+        return scores
+
+    def _finish(self, units: Tensor, evidence: Tensor | None) -> Tensor:
+        if evidence is None:
+            return self.out(units.relu_())
+        return (
+            self.out(units.addmm_(evidence, self.evidence.weight.T).relu_()) + evidence @ self.skip
+        )
+
+
+def _ends(h: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+    """One gather, so that the gradient is one array."""
+    return h.index_select(0, rows.T.flatten()).chunk(2)

@@ -1,0 +1,170 @@
+"""Primitives about pairs of nodes. They run on the host, whichever device the model is on."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnscale.core.batch import Block
+from gnnscale.core.graph import Graph
+from gnnscale.ops.edges import ascending, compact, per_edge, relabel, row_sums
+from gnnscale.ops.staging import moved
+
+HOST = torch.device("cpu")
+LONG_LIST = 256  # from which torch's top-k is the faster
+
+
+def _kernels() -> Any:
+    from gnnscale.ops.cpu import pairs
+
+    return pairs
+
+
+def find_edges(graph: Graph, rows: Tensor, columns: Tensor) -> Tensor:
+    """Each edge's place in a graph whose rows are ascending, or -1."""
+    out = torch.empty(len(rows), dtype=torch.int64)
+    _kernels().find(graph.indptr, graph.indices, rows.contiguous(), columns.contiguous(), out)
+    return out
+
+
+def overlaps(graph: Graph, pairs: Tensor) -> Tensor:
+    """Two rows: each pair's common neighbours, and their resource allocation index."""
+    out = torch.zeros(len(pairs), 2)
+    _kernels().overlaps(graph.indptr, graph.indices, pairs.contiguous(), out)
+    return out.T
+
+
+def overlap_rows(graph: Graph, sources: Tensor, candidates: range) -> Tensor:
+    """The same, as (2, sources, candidates)."""
+    out = torch.zeros(2, len(sources), len(candidates))
+    _kernels().overlap_rows(graph.indptr, graph.indices, sources, candidates.start, out)
+    return out
+
+
+class Balls:
+    """Searches of a few hops from a node. Closeness falls from 1 there to 0 past twice as many."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.arrays = graph.indptr, graph.indices
+        shape = 2 * torch.get_num_threads(), graph.nodes + 1
+        # Only the pages that searches touch take memory.
+        self.scratch = [torch.from_numpy(np.zeros(shape, np.int32)) for _ in range(2)]
+
+    def around(self, pairs: Tensor, hops: int) -> Tensor:
+        """Each pair's closeness, and the edges near each end, leaving out an edge between them."""
+        out = torch.zeros(len(pairs), 3)
+        if hops:
+            _kernels().balls(*self.arrays, pairs.contiguous(), hops, *self.scratch, out)
+        return out
+
+    def closeness(self, sources: Tensor, candidates: range, hops: int) -> Tensor:
+        out = torch.zeros(len(sources), len(candidates))
+        if hops:
+            _kernels().closeness_rows(
+                *self.arrays, sources, candidates.start, 2 * hops, *self.scratch, out
+            )
+        return out
+
+
+def rank_in_rows(scores: Tensor, queries: Tensor, indptr: Tensor, siblings: Tensor) -> Tensor:
+    """From 1, with ties at their mean. A query is a row and a column, one of that row's `siblings`.
+
+    It is ranked without the other siblings, and then with them.
+    """
+    out = torch.empty(len(queries), 2)
+    _kernels().rank(scores, queries.contiguous(), indptr, siblings, out)
+    return out
+
+
+def top_of_rows(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's highest scores, and their columns."""
+    count = min(count, scores.shape[1])
+    if count >= LONG_LIST:
+        return scores.topk(count)
+    best = torch.full((len(scores), count), -torch.inf)
+    columns = torch.zeros(best.shape, dtype=torch.int32)
+    _kernels().top(scores, columns, best)
+    return best, columns
+
+
+class Hidden(NamedTuple):
+    """Edges to leave out, by destination."""
+
+    ends: Tensor  # the distinct destinations, ascending
+    indptr: Tensor
+    keys: Tensor  # relation << 32 | source, ascending for each destination
+    lost: Tensor  # of each destination's degree
+    nodes: int  # of the graph
+
+    @classmethod
+    def among(cls, graph: Graph, pairs: Tensor, relations: list[int]) -> "Hidden":
+        """The graph's edges of those relations between each pair, in either direction."""
+        count = len(graph.types.relations) if graph.types else 1
+        by_row = graph.by_relation if graph.types else graph
+        destinations, sources = torch.cat([pairs, pairs.flip(1)]).T
+        rows = torch.cat([destinations * count + relation for relation in relations])
+        places = find_edges(by_row, rows, sources.repeat(len(relations)))
+        places = places[places >= 0].unique()
+        destinations = torch.searchsorted(graph.indptr, places, right=True).int() - 1
+        ends, sizes = destinations.unique_consecutive(return_counts=True)
+        indptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
+        keys = graph.indices[places].long()
+        if graph.relation is not None:
+            keys |= graph.relation[places].long() << 32
+        lost = sizes.float()
+        if graph.weight is not None:
+            lost = torch.segment_reduce(graph.weight[places], "sum", offsets=indptr, unsafe=True)
+        return cls(ends, indptr, keys, lost, graph.nodes)
+
+    def places_of(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Which of the nodes are among `ends`, and where."""
+        _, places = relabel(self.ends, ids, self.nodes)
+        rows = (places < len(self.ends)).nonzero().squeeze(1)
+        return rows, places[rows]
+
+
+def hide_edges(block: Block, hidden: Hidden) -> Block:
+    """As if the graph did not have them: they leave the edges, the degrees and the corrections."""
+    if not len(hidden.ends):
+        return block
+    device = block.own.device
+    if block.table_rows > 8 * (len(block.sources) + block.destinations):
+        block, _ = compact(block)  # a step must not cost a pass over the graph
+    block = moved(block, HOST)
+    rows, places = hidden.places_of(block.destination_ids)
+    first, last = hidden.indptr[places], hidden.indptr[places + 1]
+    spans = torch.stack([first, last, (last - first).cumsum(0) - (last - first)], 1).int()
+    dropped = torch.empty(int((last - first).sum()), dtype=torch.int64)
+    relation = torch.empty(0, dtype=torch.uint8) if block.relation is None else block.relation
+    ids = block.own[:0] if block.ids is None else block.ids
+    kernels = _kernels()
+    kernels.mark_hidden(
+        block.indptr, block.sources, ids, relation, rows.int(), spans, hidden.keys, dropped
+    )
+    is_found = dropped >= 0
+    fewer = torch.zeros_like(block.indptr)
+    fewer.index_add_(0, (rows + 1).repeat_interleave(last - first), is_found.long())
+    dropped = ascending(dropped[is_found])
+    kept = torch.empty(len(block.sources) - len(dropped), dtype=torch.int64)
+    kernels.keep_others(dropped, kept)
+
+    degree = block.degree.clone()
+    table_rows, lost = (hidden.ends, slice(None)) if block.ids is None else hidden.places_of(ids)
+    degree[table_rows] = (degree[table_rows] - hidden.lost[lost]).clamp(min=0)
+    arrays: Any = {
+        name: array.index_select(0, kept)
+        for name in ("sources", "weight", "relation", "edge_ids")
+        if (array := getattr(block, name)) is not None
+    }
+    indptr = block.indptr - fewer.cumsum(0)
+    shown = replace(block, indptr=indptr, degree=degree, fixed_table=None, **arrays)
+    if shown.weight is not None and not block.symmetric:
+        # A mean that is one neighbour short would mark the ends of a target.
+        own = block.own[rows]
+        wanted = row_sums(block)[rows] * degree[own] / block.degree[own]
+        factor = torch.ones(block.destinations)
+        factor[rows] = (wanted / row_sums(shown)[rows]).nan_to_num(1, 1, 1)
+        shown.weight.mul_(per_edge(shown, factor))
+    return moved(shown, device)

@@ -1,0 +1,73 @@
+"""A table of pairs of a graph's nodes: those to predict for, or fixed negatives."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from gnnscale.core.dataset import Dataset
+from gnnscale.errors import UserError
+from gnnscale.readers.names import plain, some
+from gnnscale.readers.tables.columns import Column, Notation
+from gnnscale.readers.tables.edge_table import END_NAMES
+from gnnscale.readers.tables.ids import Ids
+from gnnscale.readers.tables.splits import parts_of_column
+from gnnscale.readers.tables.table import open_table
+from gnnscale.store.ids import ids_of
+
+
+class PairTable:
+    """Its ends are named as an edge table's are, or as the graph's own; or are its only columns."""
+
+    def __init__(self, path: Path, data: Dataset, key: str) -> None:
+        links = data.links
+        assert links is not None
+        saved = list(data.schema.spec.get("ends", {}).values())
+        names = [[*END_NAMES[end], *(each[end] for each in saved)] for end in (0, 1)]
+        expected = {plain(name) for name in (*names[0], *names[1]) if not name.isdecimal()}
+        self.table = table = open_table(path, {*expected, "split"}, None)
+        known = [Ids(ids_of(data, nodes)) for nodes in (links.sources, links.targets)]
+        if table.known_names < 2:  # then the first row is a pair, if it names a node at all
+            cells = [pa.chunked_array([[cell]]) for cell in table.first_row]
+            table.set_header(
+                table.has_header
+                and all(ids.find(cell)[0] < 0 for ids, cell in zip(known, cells, strict=False))
+            )
+        notation = Notation(table.delimiter)
+        self.columns = [
+            Column(str(path), name, cells, notation)
+            for name, cells in zip(table.names, table.whole(), strict=True)
+        ]
+        places = [table.find(*(name for name in each if not name.isdecimal())) for each in names]
+        if None in places:
+            others = [n for n, name in enumerate(table.names) if plain(name) != "split"]
+            if len(others) < 2 or (len(others) > 2 and table.has_header):
+                raise UserError(
+                    f"{path} ({key}) needs the columns source and target. It has: "
+                    f"{some(table.names, 30)}."
+                )
+            places = [others[0], others[1]]
+        self.ends = [self.columns[place or 0] for place in places]
+        nodes = []
+        for column, ids, span in zip(self.ends, known, (links.sources, links.targets), strict=True):
+            rows = ids.find(column.texts)
+            if rows.min() < 0:
+                raise column.error(
+                    (rows < 0).argmax(),
+                    "which is not the id of such a node in the graph. Correct it, or add the node.",
+                )
+            nodes.append(torch.from_numpy(rows + np.int32(span.start)))
+        self.pairs = torch.stack(nodes, 1)
+
+    def parts(self) -> dict[str, np.ndarray]:
+        column = self.table.find("split") if self.table.has_header else 2
+        if column is None or column >= len(self.columns):
+            raise UserError(f"{self.table.path} needs a column split, of val and test. Add it.")
+        return parts_of_column(self.columns[column])
+
+    def error(self, row: int, problem: str) -> UserError:
+        source, target = (column.texts[row] for column in self.ends)
+        return UserError(
+            f"{self.table.path}: data row {row + 1} has {source} and {target}, {problem}"
+        )

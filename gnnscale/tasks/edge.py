@@ -1,0 +1,98 @@
+"""A class or a number for each row of the edge table."""
+
+from dataclasses import replace
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from gnnscale import ops
+from gnnscale.core.dataset import Dataset, Examples
+from gnnscale.core.options import Name
+from gnnscale.core.schema import Schema
+from gnnscale.errors import UserError
+from gnnscale.nn import Head
+from gnnscale.nn.options import Width
+from gnnscale.tasks.objectives import Judged
+from gnnscale.tasks.options import Metric, Positive, Threshold
+from gnnscale.tasks.pairs import APART_SHARE, Draw, HeadName, Pairs, PairTask
+from gnnscale.transforms.holdout import HoldOut
+from gnnscale.transforms.relations import relation_named
+
+SHRINKAGE = 5  # rows that a node's mean is taken to have had at the overall one
+
+
+class EdgeTask(PairTask):
+    """Rows that repeat a pair are each an example, and together one edge."""
+
+    subject = "edges"
+
+    def __init__(
+        self,
+        schema: Schema,
+        relation: Name | None = None,
+        metric: Metric = None,
+        threshold: Threshold = None,
+        positive: Positive = None,
+        head: HeadName = "common",
+        head_width: Width = 64,
+        hide: bool = True,
+        baselines: bool = True,
+    ) -> None:
+        super().__init__(schema, metric, threshold, positive, baselines)
+        self.set_up(relation, head, head_width, hide)
+
+    def dataset(self, stored: Dataset) -> Dataset:
+        relation = relation_named(stored, self.relation)
+        if self.predicts:
+            return HoldOut(relation, keeps_all=True)(stored)
+        if stored.train.nodes.ndim != 2:
+            raise UserError(
+                "task=edge needs an edge table with a column of labels. Use dataset=files, and "
+                "name the column with dataset.label."
+            )
+        data = HoldOut(relation, apart_share=APART_SHARE * self.learns_apart)(stored)
+        assert data.links is not None
+        train = stored.train
+        if self.learns_apart:
+            train = train[ops.find_edges(data.links.apart, *train.nodes.T) >= 0]
+        return replace(data, train=train, val=stored.val, test=stored.test)
+
+    def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
+        edges = chosen.nodes
+        return Pairs(edges, chosen.labels, edges, self.evidence_of(edges))
+
+    def loss(self, head: Head, h: Tensor, targets: Examples, seed_weight: Tensor | None) -> Tensor:
+        assert isinstance(targets, Pairs) and targets.labels is not None
+        return self.objective.losses(
+            head(h, targets.nodes, targets.evidence), targets.labels
+        ).mean()
+
+    def baselines(self, data: Dataset) -> dict[str, float | None]:
+        """Also from the mean label of the source's rows, of the target's, and of both."""
+        objective = self.objective
+        codes = objective.codes(cast(Tensor, data.train.labels))
+        overall = codes.nanmean(0)
+        residuals = (codes - overall).nan_to_num()
+        nodes = data.graph.nodes
+
+        def means(end: int, values: Tensor) -> Tensor:
+            ends = data.train.nodes[:, end]
+            sums = values.new_zeros(nodes, values.shape[1]).index_add_(0, ends, values)
+            return sums / (ends.bincount(minlength=nodes).unsqueeze(1) + SHRINKAGE)
+
+        of_sources, of_targets = means(0, residuals), means(1, residuals)
+        beyond_targets = means(0, residuals - of_targets[data.train.nodes[:, 1]])
+        sources, targets = data.test.nodes.T
+        offsets = {
+            "source_mean": of_sources[sources],
+            "target_mean": of_targets[targets],
+            "both_means": of_targets[targets] + beyond_targets[sources],
+        }
+        scores = super().baselines(data)
+        for name, offset in offsets.items():
+            kept = objective.kept(objective.outputs_for(overall + offset))
+            scores[name] = objective.score(
+                objective.metric, Judged(kept, cast(Tensor, data.test.labels), 0), None
+            )
+        return scores

@@ -1,0 +1,367 @@
+"""task=link and task=edge."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics
+from torch_geometric.nn import LightGCN
+
+from gnnscale import ops
+from gnnscale.core.batch import Batch
+from gnnscale.core.links import TEST
+from gnnscale.engine.evaluation import evaluate
+from gnnscale.errors import UserError
+from gnnscale.nn.pair_heads import EVIDENCE, DotHead, ProductHead
+
+from support import (
+    SAMPLERS,
+    adjacency_of,
+    assert_close,
+    dataset_on,
+    edge_index_of,
+    graph_of,
+    graphs,
+    parts_for,
+    random_graph,
+    run_for,
+    train_epochs,
+    whole,
+)
+
+DATA = dataset_on(random_graph(120, 0.08))
+
+
+def write_table(path, header, rows):
+    with path.open("w") as file:
+        csv.writer(file).writerows([header, *rows] if header else rows)
+    return path
+
+
+def read_table(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def as_set(pairs, both_ways=False):
+    found = set(map(tuple, pairs.tolist()))
+    return found | {pair[::-1] for pair in found} if both_ways else found
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 99), st.booleans(), st.booleans(), st.sampled_from(["neighbor", "gas"]))
+def test_a_drawn_split_holds_each_edge_out_both_ways(seed, directed, weighted, sampler):
+    graph = random_graph(60, 0.1, seed, directed, weighted)
+    data = parts_for(dataset_on(graph), "task=link", f"sampler={sampler}").examples
+    stored = as_set(edge_index_of(graph).T, both_ways=True)
+    shown = as_set(edge_index_of(data.graph).T)
+    train, val, test = (as_set(each.nodes, True) for each in (data.train, data.val, data.test))
+    assert shown | train | val | test == stored
+    assert not (shown & (val | test) or val & test or train & (val | test))
+    assert train == shown if sampler == "neighbor" else not train & shown
+    assert len(data.test) == pytest.approx(graph.edges / (10 if directed else 20), abs=1.5)
+    assert data.graph.symmetric and adjacency_of(data.graph).equal(adjacency_of(data.graph).T)
+
+
+@settings(max_examples=15)
+@given(graphs, st.sampled_from(["gcn", "sage", "gat"]), st.sampled_from(["full", "neighbor"]))
+def test_hiding_edges_is_training_on_a_graph_without_them(graph, model, sampler):
+    pairs = edge_index_of(graph).T[::3].int()
+    adjacency = adjacency_of(graph)
+    adjacency[pairs[:, 0], pairs[:, 1]] = adjacency[pairs[:, 1], pairs[:, 0]] = 0
+    data = dataset_on(graph)
+    keys = [f"model={model}", f"sampler={sampler}", *["sampler.fanouts=-1"] * (sampler != "full")]
+    parts = parts_for(data, *keys)
+    batch = parts.sampler.batch(data.train.nodes, ops.Key.of(0))
+    hidden = ops.Hidden.among(graph, pairs, [0])
+    batch = replace(batch, blocks=[ops.hide_edges(block, hidden) for block in batch.blocks])
+    without = whole(graph_of(adjacency))
+    expected = parts.network(Batch([without] * 2, without.own), data.features)[batch.seeds]
+    assert_close(parts.network(batch, data.features), expected)
+
+
+def test_a_sampled_mean_is_not_one_neighbour_short():
+    graph = random_graph(80, 0.5)
+    nodes = torch.arange(70).int()
+    block = ops.block_of(ops.sample_edges(graph, nodes, 6, ops.Key.of(0)), nodes, graph.degree)
+    hidden = ops.Hidden.among(graph, edge_index_of(graph).T[::40].int(), [0])
+    shown = ops.hide_edges(block, hidden)
+    assert len(shown.sources) < len(block.sources)
+    assert_close(ops.aggregate(shown, torch.ones(80, 1), "mean"), torch.ones(70, 1))
+
+
+def edge_table(path, held_out_seed):
+    rng = np.random.default_rng(0)
+    pairs = np.argwhere(np.triu(rng.random((90, 90)) < 0.1, 1))
+    others = np.argwhere(np.triu(np.random.default_rng(held_out_seed).random((90, 90)) < 0.02, 1))
+    path.mkdir()
+    rows = [[*pair, "train"] for pair in pairs]
+    rows += [[*pair, ("val", "test")[number % 2]] for number, pair in enumerate(others)]
+    write_table(path / "edges.csv", ["source", "target", "split"], rows)
+    write_table(path / "nodes.csv", ["id", "size"], enumerate(rng.normal(size=90)))
+    return "task=link", "dataset=files", f"dataset.path={path}", "model.hidden=8"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *(f"sampler={name}" for name in SAMPLERS),
+        *(f"dataset.features={kind}" for kind in ("fastrp", "spectral")),
+        "model=sign",
+        "model=lightgcn",
+        "model=mlp task.loss=softmax",
+        "model=gat dataset.directed=true task.head=dot",
+        "model.degree=true dataset.virtual_edges=2",
+    ],
+)
+def test_changing_the_held_out_edges_changes_no_loss(tmp_path, keys):
+    runs = [run_for(*edge_table(tmp_path / str(n), n), *keys.split()) for n in (1, 2)]
+    assert not runs[0].data.test.nodes.equal(runs[1].data.test.nodes)
+    first, second = (train_epochs(run.learner, 2) for run in runs)
+    assert first == second and first
+    assert 0 < next(runs[0].loop.epochs()).val <= 1
+
+
+@pytest.mark.parametrize(
+    "keys", ["sampler=full", "sampler=neighbor", "sampler=cluster", "model=sgc", "sampler=shadow"]
+)
+def test_nothing_is_learned_on_a_random_graph_even_of_the_training_edges(keys):
+    generator = torch.Generator().manual_seed(0)
+    linked = (torch.rand(1500, 1500, generator=generator) < 0.008).triu()
+    data = dataset_on(graph_of(linked + linked.T), width=4)
+    parts = parts_for(data, "task=link", "train.epochs=4", "task.metric=roc_auc", *keys.split())
+    epochs = list(parts.loop.epochs())
+    by_chance = stats.entropy([1, 2])  # of an edge among two negatives
+    assert epochs[-1].loss > by_chance - 0.02
+    assert parts.task.objective.validate(parts.loop.test().test) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("head", ["dot", "common"])
+def test_scores_are_those_of_a_dense_ranking(directed, head):
+    graph = random_graph(70, 0.2, directed=directed)
+    parts = parts_for(dataset_on(graph), "task=link", f"task.head={head}")
+    next(parts.loop.epochs())
+    test = parts.data.test
+    (judged,) = evaluate(parts.inference, parts.task, [test], parts.ranks)
+    ours = parts.task.objective.scores(judged)
+    every = torch.cartesian_prod(torch.arange(70), torch.arange(70)).int()
+    with torch.no_grad():
+        scores = (
+            parts.task.scorer(parts.network.head, parts.inference.encode, every)
+            .pairs(every)
+            .view(70, 70)
+        )
+    assert scores.allclose(scores.T, atol=1e-5) != directed
+    is_edge = (adjacency_of(graph).T > 0).fill_diagonal_(True)
+    queries = sorted(as_set(test.nodes, both_ways=not directed))
+    ranks = np.array(
+        [stats.rankdata(-np.r_[scores[u, v], scores[u][~is_edge[u]]])[0] for u, v in queries]
+    )
+    recalls, gains = [], []
+    for source in {u for u, _ in queries}:
+        is_true = torch.isin(torch.arange(70), torch.tensor([v for u, v in queries if u == source]))
+        listed = is_true | ~is_edge[source]
+        truth, said = is_true[listed], scores[source][listed]
+        recalls.append(truth[said.argsort(descending=True)[:20]].sum() / truth.sum())
+        gains.append(metrics.ndcg_score(truth[None], said[None], k=20) if len(truth) > 1 else 1)
+    negatives = parts.task.negatives[TEST]
+    assert len(negatives) == len(test) and not is_edge[negatives[:, 0], negatives[:, 1]].any()
+    both = torch.cat([test.nodes, negatives])
+    labelled = torch.arange(len(both)) < len(test), scores[both[:, 0], both[:, 1]]
+    expected = {
+        "mrr": (1 / ranks).mean(),
+        "hits@10": (ranks <= 10).mean(),
+        "recall@20": np.mean(recalls),
+        "ndcg@20": np.mean(gains),
+        "roc_auc": metrics.roc_auc_score(*labelled),
+        "average_precision": metrics.average_precision_score(*labelled),
+    }
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=2e-3)
+
+
+def test_common_neighbours_have_their_published_rank(public_data):
+    folder = public_data / "citeseer_links"
+    keys = (
+        "dataset=files",
+        f"dataset.path={folder / 'graph'}",
+        f"task.negatives={folder / 'negatives.csv'}",
+    )
+    parts = run_for("task=link", "model=gcn", *keys)
+    assert parts.network and parts.task.baselines(parts.data)["common_neighbors"] == pytest.approx(
+        0.2834, abs=1e-4
+    )
+
+
+@given(st.integers(0, 99), st.booleans())
+def test_a_head_scores_many_candidates_as_it_does_a_pair(seed, is_ordered):
+    torch.manual_seed(seed)
+    h = torch.randn(1100, 6)
+    pairs = torch.cartesian_prod(torch.arange(11), torch.arange(1100))
+    evidence = torch.rand(11, 1100, EVIDENCE)
+    for head in (DotHead(6, 1, is_ordered), ProductHead(6, 1, is_ordered, 64, 3)):
+        expected = head(h, pairs, evidence.flatten(0, 1)).view(11, 1100)
+        assert_close(head.against(h[:11], h, evidence), expected)
+
+
+@given(st.integers(0, 99), st.sampled_from([1, 7, 300, 5000]))
+def test_top_lists_are_torchs(seed, count):
+    scores = torch.randn(5, 700, generator=torch.Generator().manual_seed(seed))
+    best, columns = ops.top_of_rows(scores, count)
+    assert best.equal(scores.topk(min(count, 700)).values) and scores.gather(
+        1, columns.long()
+    ).equal(best)
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_lightgcn_is_pygs(layers):
+    parts = parts_for(
+        DATA, "task=link", "model=lightgcn", f"model.layers={layers}", "sampler.fanouts=-1"
+    )
+    theirs = LightGCN(120, 8, layers)
+    theirs.embedding.weight = parts.network.inputs.nodes.embeddings
+    expected = theirs.get_embedding(edge_index_of(parts.data.graph))
+    nodes = torch.arange(5, 30).int()
+    assert_close(torch.cat(list(parts.inference.encode(nodes))), expected[nodes])
+    ours = parts.network(parts.sampler.batch(nodes, ops.Key.of(0)), parts.learner.data.features)
+    grads = (
+        torch.autograd.grad(h.square().sum(), theirs.embedding.weight)[0]
+        for h in (ours, expected[nodes])
+    )
+    assert_close(*(grad.to_dense() for grad in grads))
+
+
+def purchases(users=150):
+    """A user buys among the items of one of three tastes, and rates by the item's number."""
+    rng = np.random.default_rng(0)
+    bought = [
+        (user, user % 3 + 3 * item) for user in range(users) for item in rng.choice(15, 8, False)
+    ]
+    return [[f"u{user}", f"=i{item}", 1 + item % 4 + user % 2] for user, item in bought]
+
+
+def test_two_commands_recommend_new_items_of_the_right_kind(cli):
+    rows = [row[:2] for row in purchases()]
+    write_table(cli.folder / "bought.csv", ["user", "item"], rows)
+    result = cli.train("task=link", "dataset=files", "dataset.edges=bought.csv")
+    assert result["metric"] == "recall@20" and result["test"] > result["baselines"]["popularity"]
+    assert cli("predict", "run", "--top", 5, "-o", "top.csv").returncode == 0
+    top = read_table(cli.folder / "top.csv")
+    assert list(top[0]) == ["source", "target", "rank", "score"] and len(top) == 150 * 5
+    pairs = [(row["source"], row["target"].removeprefix("'")) for row in top]
+    assert not set(pairs) & set(map(tuple, rows))
+    assert np.mean([int(user[1:]) % 3 == int(item[2:]) % 3 for user, item in pairs]) > 0.9
+
+    write_table(cli.folder / "pairs.csv", ["item", "user"], [pair[::-1] for pair in pairs[:7]])
+    assert cli("predict", "run", "--pairs", "pairs.csv", "-o", "scores.csv").returncode == 0
+    scores = [float(row["score"]) for row in read_table(cli.folder / "scores.csv")]
+    assert scores == pytest.approx([float(row["score"]) for row in top[:7]], abs=1e-4)
+    write_table(cli.folder / "pairs.csv", ["source", "target"], [["u1", "=i1"], ["u1", "u2"]])
+    assert (
+        "'u2' in data row 2" in cli("predict", "run", "--pairs", "pairs.csv", "-o", "x.csv").stderr
+    )
+
+    write_table(cli.folder / "newer.csv", ["user", "item"], [["ada", "=i1"], ["ada", "=i4"], *rows])
+    done = cli(
+        "predict", "run", "dataset.edges=newer.csv", "--nodes", "ada", "--top", 3, "-o", "ada.csv"
+    )
+    assert done.returncode == 0, done.stderr
+    assert [int(row["target"][3:]) % 3 for row in read_table(cli.folder / "ada.csv")] == [1, 1, 1]
+    assert cli("predict", "run", "--embeddings", "-o", "rows.csv").returncode == 0
+    kinds = [row["type"] for row in read_table(cli.folder / "rows.csv")]
+    assert (kinds.count("user"), kinds.count("item")) == (150, 45)
+
+
+def test_each_row_of_the_edge_table_gets_a_number(cli):
+    rows = purchases() * 2
+    write_table(cli.folder / "rated.csv", ["user", "item", "weight"], rows)
+    result = cli.train(
+        "task=edge",
+        "dataset=files",
+        "dataset.edges=rated.csv",
+        "dataset.label=weight",
+        "dataset.task=regression",
+    )
+    assert sum(result["graph"][part] for part in ("train", "val", "test")) == len(rows)
+    assert (
+        result["test"]
+        > 0.9
+        > result["baselines"]["target_mean"]
+        > result["baselines"]["source_mean"]
+    )
+    assert cli("predict", "run", "-o", "out.csv").returncode == 0
+    said = read_table(cli.folder / "out.csv")
+    assert [row["source"] for row in said] == [row[0] for row in rows]
+    assert (
+        metrics.r2_score([row[2] for row in rows], [float(row["prediction"]) for row in said]) > 0.9
+    )
+
+
+def test_a_link_run_resumes_to_the_same_weights_on_two_ranks(cli):
+    keys = (
+        "task=link",
+        "dataset.nodes=400",
+        "model=sage",
+        "hardware.processes=2",
+        "sampler.batch_size=256",
+    )
+    straight = cli.train(*keys, "train.epochs=3", name="straight")
+    cli.train(*keys, "train.epochs=1")
+    assert cli("resume", "run", "train.epochs=3").returncode == 0
+    assert cli.result("run")["test_scores"] == straight["test_scores"]
+
+
+def test_a_typed_graphs_named_relation_is_held_out_with_its_twin():
+    parts = run_for(
+        "task=link", "dataset.nodes=600", "dataset.typed=true", "model=hgt", "task.relation=0"
+    )
+    with pytest.raises(UserError, match="one of: "):
+        parts.data  # noqa: B018
+    types = parts.stored.schema.types
+    title = types.title(types.relations[0])
+    parts = run_for(
+        "task=link",
+        "dataset.nodes=600",
+        "dataset.typed=true",
+        "model=hgt",
+        f"task.relation={title}",
+    )
+    data = parts.data
+    lost = as_set(edge_index_of(parts.stored.graph).T) - as_set(edge_index_of(data.graph).T)
+    assert lost == as_set(torch.cat([data.val.nodes, data.test.nodes]), both_ways=True)
+    assert next(parts.loop.epochs()).val > 0
+
+
+@pytest.mark.parametrize(
+    ("edges", "negatives", "words"),
+    [
+        ([[1, 2], [2, 3]], None, "leave none"),
+        ([[a, b] for a in range(9) for b in range(a)], None, "Nearly every pair"),
+        (
+            [[n, n + 1] for n in range(40)],
+            [[1, 5, "val"], [4, 3, "test"]],
+            "row 2 has 4 and 3, which is an edge",
+        ),
+        ([[n, n + 1] for n in range(40)], [[1, 5, "val"]], "no negatives whose split is test"),
+    ],
+)
+def test_what_cannot_be_split_gets_one_message(tmp_path, edges, negatives, words):
+    keys = [f"dataset.edges={write_table(tmp_path / 'e.csv', ['source', 'target'], edges)}"]
+    if negatives:
+        path = write_table(tmp_path / "n.csv", ["source", "target", "split"], negatives)
+        keys.append(f"task.negatives={path}")
+    with pytest.raises(UserError, match=words):
+        run_for("task=link", "dataset=files", "model=sage", *keys).network  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    "key", ["model.labels=true", "dataset.inductive=true", "dataset.features=node2vec", "model=han"]
+)
+def test_what_is_for_nodes_is_refused_before_any_work(key):
+    with pytest.raises(UserError, match="for task=node"):
+        run_for("task=link", key)

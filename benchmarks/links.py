@@ -1,6 +1,6 @@
 """Links and edges with default settings, as the tables of docs/accuracy.md and docs/speed.md.
 
-    python benchmarks/links.py [small] [gowalla] [ratings] [products]
+    python benchmarks/links.py [small] [gowalla] [top] [ratings] [products]
 
 Needs the public graphs in GNNSCALE_DATA, and an idle machine.
 """
@@ -8,7 +8,6 @@ Needs the public graphs in GNNSCALE_DATA, and an idle machine.
 import os
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from common import header, row, train
 
 DATA = Path(os.environ["GNNSCALE_DATA"])
 CITESEER = DATA / "citeseer_links"
+GOWALLA = f"dataset.path={DATA / 'gowalla' / 'edges.parquet'}", "dataset.bipartite=true"
 RATINGS = [
     f"dataset.edges={DATA / 'movielens_small' / 'ratings.csv'}",
     *["dataset.source=userId", "dataset.target=movieId", "dataset.bipartite=true"],
@@ -64,18 +64,20 @@ def small():
 
 
 def gowalla():
-    """With the time of every user's top 20, beside chunked `matmul` and `topk` on the same rows."""
+    header(*TITLES)
+    report("gowalla", [link(*GOWALLA)])
+
+
+def top():
+    """Every Gowalla user's top 20, beside chunked `matmul` and `topk` on the same rows."""
     import torch
 
     from gnnscale import ops
     from gnnscale.tasks.ranking import top_lists
 
-    source = f"dataset.path={DATA / 'gowalla' / 'edges.parquet'}", "dataset.bipartite=true"
-    with tempfile.TemporaryDirectory() as run:
-        header(*TITLES)
-        report("gowalla", [link(*source, folder=run)])
-        parts = graphs.built("task=link", "dataset=files", *source, "model=lightgcn")
-        parts.network.load_state_dict(torch.load(Path(run) / "best.pt"))
+    keys = "model=lightgcn", "sampler=full", "sampler.batch_size=8192", "train.max_steps=30"
+    parts = graphs.built("task=link", "dataset=files", *GOWALLA, *keys)
+    next(parts.loop.epochs())
     links = parts.data.links
     users = torch.arange(links.sources.start, links.sources.stop).int()
     torch.set_grad_enabled(False)
@@ -125,6 +127,6 @@ def products():
 
 
 if __name__ == "__main__":
-    for section in (small, gowalla, ratings, products):
+    for section in (small, gowalla, top, ratings, products):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             section()

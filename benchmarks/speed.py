@@ -218,7 +218,7 @@ def validation():
         if not re.search(OPTIONS.only, graph):
             continue
         usual, exact = (
-            [train_on(graph, f"seed={seed}", wish) for seed in range(OPTIONS.rounds)]
+            [train_on(graph, "model=sage", f"seed={seed}", wish) for seed in range(OPTIONS.rounds)]
             for wish in ("train.validation=auto", "train.validation=exact")
         )
         spent = [result["seconds"] for result in usual]

@@ -204,7 +204,7 @@ def test_a_head_scores_many_candidates_as_it_does_a_pair(seed, is_ordered):
     h = torch.randn(1100, 6)
     pairs = torch.cartesian_prod(torch.arange(11), torch.arange(1100))
     evidence = torch.rand(11, 1100, EVIDENCE)
-    for head in (DotHead(6, 1, is_ordered), ProductHead(6, 1, is_ordered, 64, 3)):
+    for head in (DotHead(6, 1, is_ordered), ProductHead(6, 1, is_ordered, 64, 3, seed % 2, True)):
         expected = head(h, pairs, evidence.flatten(0, 1)).view(11, 1100)
         assert_close(head.against(h[:11], h, evidence), expected)
 

@@ -8,6 +8,7 @@ test_share: 0.1
 split_seed: 0
 head: auto
 head_width: 32
+cosine: auto
 loss: auto
 negatives_per_edge: auto
 own_share: 0.5

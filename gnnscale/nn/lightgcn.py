@@ -63,7 +63,7 @@ def _without_loops(block: Block) -> Block:
 
 
 class LightGCN(Network):
-    task_options: ClassVar[Options] = {"head": "dot", "loss": "softmax"}
+    task_options: ClassVar[Options] = {"head": "dot", "loss": "softmax", "cosine": True}
     has_linear_inputs = True
 
     def __init__(

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from gnnscale.nn.heads import Head
 
 EVIDENCE = 7  # columns
+LENGTH = 4.0  # of a row, as an MLP reads it
 CHUNK_FLOATS = 2**19  # of the hidden units of many pairs, which then stay in cache
 
 
@@ -45,59 +46,72 @@ class DotHead(PairHead):
 class ProductHead(PairHead):
     """An MLP on h_u * h_v and the two rows (Ma, Wang and Zhang, 2024).
 
-    With evidence, it reads the pair's common neighbours too, and starts from their index alone.
+    `by_cosine` brings the rows to one length, whatever the features' units, and adds their cosine.
+    Given `hops`, it reads the pair's surroundings too; `for_links`, it starts from those.
     """
 
     def __init__(
-        self, width: int, outputs: int, is_ordered: bool, hidden: int, hops: int | None
+        self,
+        width: int,
+        outputs: int,
+        is_ordered: bool,
+        hidden: int,
+        hops: int | None,
+        by_cosine: bool,
+        for_links: bool,
     ) -> None:
         super().__init__(width, outputs)
         self.product = nn.Linear(width, hidden)
         self.source = nn.Linear(width, hidden, bias=False)
         self.target = nn.Linear(width, hidden, bias=False) if is_ordered else None
         self.out = nn.Linear(hidden, outputs)
+        self.cosine = nn.Parameter(torch.ones(1)) if by_cosine else None
         if hops is not None:
             self.hops = nn.Buffer(torch.tensor(hops))  # that the evidence reaches
             self.evidence = nn.Linear(EVIDENCE, hidden, bias=False)
             self.skip = nn.Parameter(torch.zeros(EVIDENCE, outputs))
-            self.skip.data[1] = outputs == 1
+            self.skip.data[1] = for_links  # the resource allocation index
 
     def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
-        sources, targets = _ends(h, rows)
-        ends = (
-            self.source(sources) + self.target(targets)
-            if self.target
-            else self.source(sources + targets)
-        )
-        return self._finish(self.product(sources * targets) + ends, evidence)
+        sources, targets = _ends(self._scaled(h), rows)
+        product = sources * targets
+        units = self.product(product) + self.source(sources) + (self.target or self.source)(targets)
+        scores = self._finish(units, evidence)
+        return scores if self.cosine is None else scores + self.cosine * product.sum(1, True)
 
     def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
         """A source's row is folded into the first weight, so that no product of a pair is made."""
         hidden = self.out.in_features
         height = min(len(candidates), 1024)
         step = max(1, CHUNK_FLOATS // (height * hidden))
-        scores = sources.new_empty(len(sources), len(candidates))
-        for first in range(0, len(sources), step):
-            some = slice(first, first + step)
-            weight = sources[some, None] * self.product.weight + (self.target or self.source).weight
-            bias = self.source(sources[some]) + self.product.bias
-            for start in range(0, len(candidates), height):
-                part = slice(start, start + height)
-                units = F.linear(candidates[part], weight.flatten(0, 1), bias.flatten())
+        sources = self._scaled(sources)
+        scores = sources.new_zeros(len(sources), len(candidates))
+        for start in range(0, len(candidates), height):
+            part = slice(start, start + height)
+            rows = self._scaled(candidates[part])
+            if self.cosine is not None:
+                scores[:, part] = F.linear(self.cosine * sources, rows)
+            for first in range(0, len(sources), step):
+                some = slice(first, first + step)
+                weight = (
+                    sources[some, None] * self.product.weight + (self.target or self.source).weight
+                )
+                bias = self.source(sources[some]) + self.product.bias
+                units = F.linear(rows, weight.flatten(0, 1), bias.flatten()).view(-1, hidden)
                 known = (
                     None if evidence is None else evidence[some, part].transpose(0, 1).flatten(0, 1)
                 )
-                scores[some, part] = (
-                    self._finish(units.view(-1, hidden), known).view(len(units), -1).T
-                )
+                scores[some, part] += self._finish(units, known).view(len(rows), -1).T
         return scores
+
+    def _scaled(self, rows: Tensor) -> Tensor:
+        return rows if self.cosine is None else F.normalize(rows) * LENGTH
 
     def _finish(self, units: Tensor, evidence: Tensor | None) -> Tensor:
         if evidence is None:
             return self.out(units.relu_())
-        return (
-            self.out(units.addmm_(evidence, self.evidence.weight.T).relu_()) + evidence @ self.skip
-        )
+        units = units.addmm_(evidence, self.evidence.weight.T)
+        return self.out(units.relu_()) + evidence @ self.skip
 
 
 def _ends(h: Tensor, rows: Tensor) -> tuple[Tensor, ...]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnnscale.core.batch import Block
 from gnnscale.core.graph import Graph
-from gnnscale.ops.edges import ascending, compact, per_edge, relabel, row_sums
+from gnnscale.ops.edges import arange, ascending, compact, relabel
 from gnnscale.ops.staging import moved
 
 HOST = torch.device("cpu")
@@ -105,9 +105,9 @@ class Hidden(NamedTuple):
         by_row = graph.by_relation if graph.types else graph
         destinations, sources = torch.cat([pairs, pairs.flip(1)]).T
         rows = torch.cat([destinations * count + relation for relation in relations])
-        places = find_edges(by_row, rows, sources.repeat(len(relations)))
-        places = places[places >= 0].unique()
-        destinations = torch.searchsorted(graph.indptr, places, right=True).int() - 1
+        found = find_edges(by_row, rows, sources.repeat(len(relations)))
+        places, firsts = map(torch.from_numpy, np.unique(found[found >= 0], return_index=True))
+        destinations = rows[found >= 0][firsts] // count
         ends, sizes = destinations.unique_consecutive(return_counts=True)
         indptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
         keys = graph.indices[places].long()
@@ -130,41 +130,45 @@ def hide_edges(block: Block, hidden: Hidden) -> Block:
     if not len(hidden.ends):
         return block
     device = block.own.device
-    if block.table_rows > 8 * (len(block.sources) + block.destinations):
+    if block.table_rows > 16 * (len(block.sources) + block.destinations):
         block, _ = compact(block)  # a step must not cost a pass over the graph
     block = moved(block, HOST)
     rows, places = hidden.places_of(block.destination_ids)
-    first, last = hidden.indptr[places], hidden.indptr[places + 1]
-    spans = torch.stack([first, last, (last - first).cumsum(0) - (last - first)], 1).int()
-    dropped = torch.empty(int((last - first).sum()), dtype=torch.int64)
-    relation = torch.empty(0, dtype=torch.uint8) if block.relation is None else block.relation
-    ids = block.own[:0] if block.ids is None else block.ids
-    kernels = _kernels()
-    kernels.mark_hidden(
-        block.indptr, block.sources, ids, relation, rows.int(), spans, hidden.keys, dropped
-    )
-    is_found = dropped >= 0
-    fewer = torch.zeros_like(block.indptr)
-    fewer.index_add_(0, (rows + 1).repeat_interleave(last - first), is_found.long())
-    dropped = ascending(dropped[is_found])
-    kept = torch.empty(len(block.sources) - len(dropped), dtype=torch.int64)
-    kernels.keep_others(dropped, kept)
-
-    degree = block.degree.clone()
-    table_rows, lost = (hidden.ends, slice(None)) if block.ids is None else hidden.places_of(ids)
-    degree[table_rows] = (degree[table_rows] - hidden.lost[lost]).clamp(min=0)
+    dropped, indptr = _hidden_in(block, rows, hidden, places)
     arrays: Any = {
-        name: array.index_select(0, kept)
+        name: _without(dropped, array)
         for name in ("sources", "weight", "relation", "edge_ids")
         if (array := getattr(block, name)) is not None
     }
-    indptr = block.indptr - fewer.cumsum(0)
-    shown = replace(block, indptr=indptr, degree=degree, fixed_table=None, **arrays)
-    if shown.weight is not None and not block.symmetric:
+    degree = block.degree.clone()
+    ends, lost = (hidden.ends, slice(None)) if block.ids is None else hidden.places_of(block.ids)
+    degree[ends] = (degree[ends] - hidden.lost[lost]).clamp(min=0)
+    if block.weight is not None and not block.symmetric:
         # A mean that is one neighbour short would mark the ends of a target.
         own = block.own[rows]
-        wanted = row_sums(block)[rows] * degree[own] / block.degree[own]
-        factor = torch.ones(block.destinations)
-        factor[rows] = (wanted / row_sums(shown)[rows]).nan_to_num(1, 1, 1)
-        shown.weight.mul_(per_edge(shown, factor))
-    return moved(shown, device)
+        shares = degree[own] / block.degree[own]
+        _kernels().rescale(block.indptr, block.weight, indptr, arrays["weight"], rows.int(), shares)
+    return moved(replace(block, indptr=indptr, degree=degree, fixed_table=None, **arrays), device)
+
+
+def _hidden_in(block: Block, rows: Tensor, hidden: Hidden, places: Tensor) -> tuple[Tensor, Tensor]:
+    """The ascending places of the block's hidden edges, and its `indptr` without them."""
+    first = hidden.indptr[places]
+    sizes = hidden.indptr[places + 1] - first
+    spans = torch.stack([first, first + sizes, sizes.cumsum(0) - sizes], 1).int()
+    found = torch.empty(int(sizes.sum()), dtype=torch.int64)
+    fewer = torch.zeros_like(block.indptr)
+    relation = torch.empty(0, dtype=torch.uint8) if block.relation is None else block.relation
+    ids = block.own[:0] if block.ids is None else block.ids
+    _kernels().mark_hidden(
+        block.indptr, block.sources, ids, relation, rows.int(), spans, hidden.keys, found, fewer
+    )
+    return ascending(found[found >= 0]), block.indptr - fewer.cumsum_(0)
+
+
+def _without(dropped: Tensor, values: Tensor) -> Tensor:
+    if values.itemsize != 4:
+        return values.index_select(0, _without(dropped, arange(len(values), values)))
+    out = values.new_empty(len(values) - len(dropped))
+    _kernels().copy_others(dropped, values.view(torch.int32), out.view(torch.int32))
+    return out

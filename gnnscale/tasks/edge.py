@@ -40,7 +40,7 @@ class EdgeTask(PairTask):
         baselines: bool = True,
     ) -> None:
         super().__init__(schema, metric, threshold, positive, baselines)
-        self.set_up(relation, head, head_width, hide)
+        self.set_up(schema, relation, head, head_width, hide)
 
     def dataset(self, stored: Dataset) -> Dataset:
         relation = relation_named(stored, self.relation)

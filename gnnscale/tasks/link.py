@@ -67,6 +67,7 @@ class LinkTask(PairTask):
         split_seed: Seed = 0,
         head: HeadName = "common",
         head_width: Width = 32,
+        cosine: Annotated[bool, Auto(lambda *_: False)] = False,
         loss: Annotated[Literal["binary", "softmax"], Auto(lambda *_: "binary")] = "binary",
         negatives_per_edge: Annotated[Count, Auto(_negatives_per_edge)] = 2,
         own_share: Share = 0.5,
@@ -83,8 +84,9 @@ class LinkTask(PairTask):
                 f"task.metric={metric} ranks every candidate, and not those of task.negatives. "
                 "Use mrr or hits@K, or remove the negatives."
             )
-        self.set_up(relation, head, head_width, hide)
+        self.set_up(schema, relation, head, head_width, hide)
         self.objective = Ranking(metric, has_lists=not negatives)
+        self.by_cosine = cosine
         self.has_baselines = baselines
         self.negatives_file = Path(str(negatives)) if negatives else None
         self.shares = val_share, test_share

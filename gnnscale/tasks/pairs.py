@@ -14,6 +14,7 @@ from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.graph import Graph
 from gnnscale.core.links import Links
 from gnnscale.core.options import Auto, Name
+from gnnscale.core.schema import Schema
 from gnnscale.nn import Head
 from gnnscale.nn.options import Width
 from gnnscale.nn.pair_heads import DotHead, PairHead, ProductHead
@@ -43,9 +44,15 @@ class PairTask(Task):
     """Its bookkeeping is on the host, whichever device trains."""
 
     links: Links
+    by_cosine = False
 
-    def set_up(self, relation: Name | None, head: HeadName, head_width: Width, hide: bool) -> None:
+    def set_up(
+        self, schema: Schema, relation: Name | None, head: HeadName, head_width: Width, hide: bool
+    ) -> None:
         self.relation = None if relation is None else str(relation)
+        if relation is None and schema.types and schema.split_relation is not None:
+            # A graph to predict on need not have the column that told.
+            self.relation = schema.types.title(schema.types.relations[schema.split_relation])
         self.head_name = head
         self.head_width = head_width
         self.hides = hide
@@ -67,7 +74,15 @@ class PairTask(Task):
         if self.head_name == "dot":
             return DotHead(width, outputs, not (links.is_undirected or links.is_bipartite))
         hops = self.evidence.hops if self.evidence else None
-        return ProductHead(width, outputs, not links.is_undirected, self.head_width, hops)
+        return ProductHead(
+            width,
+            outputs,
+            not links.is_undirected,
+            self.head_width,
+            hops,
+            self.by_cosine,
+            self.subject == "links",
+        )
 
     def select(self, examples: Examples, items: Tensor, key: ops.Key) -> tuple[Tensor, Examples]:
         generator = _generator(key)

@@ -11,7 +11,7 @@ from gnnscale.store.source import row_ranges
 from gnnscale.store.spool import spooled_matrix
 from gnnscale.transforms.propagation import spread
 
-ITERATIONS = 10
+ITERATIONS = 24
 SHIFT = 0.1  # of the eigenvalues, so that the positive ones come out first
 KEPT = 128  # eigenvectors
 

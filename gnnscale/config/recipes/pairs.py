@@ -64,11 +64,12 @@ def _linear(survey: Survey) -> Network:
     is_wide = survey.features == "words"
     keys = model_keys(
         "lightgcn",
-        layers=2,
+        0.003 if is_wide else 0.01,
+        layers=3 if is_wide else 2,
         hidden=256 if is_wide else 64,
         ids=False,
         projection=True,
-        input_dropout=0.3 if is_wide else 0.0,
+        input_dropout=0.6 if is_wide else 0.0,
         quantiles=survey.features == "table",
     )
     return Network(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from gnnscale.ops.arrays import IdMatrix, Ids, Matrix, Offsets, ReadBytes, Stack
+from gnnscale.ops.arrays import Floats, IdMatrix, Ids, Matrix, Offsets, ReadBytes, Stack
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
 
 RUN = 64  # scores that are compared at once with the worst of a top list
@@ -40,10 +40,12 @@ def mark_hidden(
     spans: IdMatrix,
     hidden: Offsets,
     out: Offsets,
+    counts: Offsets,
 ) -> None:
     """For each of a block's `rows`, `hidden[span]` are its hidden edges as `relation << 32 | id`.
 
-    `out` gets their places among the block's edges, or -1 for those that it does not have.
+    `out` gets their places among the block's edges, or -1 for those that it does not have;
+    and `counts` how many each row has, one place on.
     """
     for i in prange(len(rows)):
         first = spans[i, 0]
@@ -57,17 +59,34 @@ def mark_hidden(
             at = _first_not_below(hidden, first, last, key)
             if at < last and hidden[at] == key:
                 out[done + at - first] = e
+                counts[rows[i] + 1] += 1
 
 
 @kernel
-def keep_others(dropped: Offsets, out: Offsets) -> None:
-    """The numbers that are not among the ascending `dropped`."""
+def copy_others(dropped: Offsets, values: Ids, out: Ids) -> None:
+    """All but those at the ascending places."""
     for i in prange(len(dropped) + 1):
         gap = signed(i)
         start = dropped[gap - 1] + 1 if gap else 0
-        end = dropped[gap] if gap < len(dropped) else len(out) + len(dropped)
+        end = dropped[gap] if gap < len(dropped) else len(values)
         for e in range(start, end):
-            out[e - gap] = e
+            out[e - gap] = values[e]
+
+
+@kernel
+def rescale(
+    before: Offsets, old: Floats, indptr: Offsets, weight: Floats, rows: Ids, shares: Floats
+) -> None:
+    """Make each of these rows' weights add up to that share of what the old ones did."""
+    for i in prange(len(rows)):
+        row = rows[i]
+        wanted = left = np.float32(0)
+        for e in range(before[row], before[row + 1]):
+            wanted += old[e] * shares[i]
+        for e in range(indptr[row], indptr[row + 1]):
+            left += weight[e]
+        for e in range(indptr[row], indptr[row + 1] if left > 0 else 0):
+            weight[e] *= wanted / left
 
 
 @kernel

@@ -42,16 +42,22 @@ class Evidence:
         return self._columns(ops.overlaps(self.graph, pairs), closeness, [*degrees.T], sizes)
 
     def of_rows(self, sources: Tensor) -> Tensor:
-        """For each source with each target, none of which is its neighbour."""
+        """For each source with each target that it has no edge to."""
         targets = self.links.targets
         span = slice(targets.start, targets.stop)
         degrees, sizes = (
             [each[sources, None], each[span]] for each in (self.graph.degree, self._sizes)
         )
         closeness = self.balls.closeness(sources, targets, self.hops)
-        return self._columns(
-            ops.overlap_rows(self.graph, sources, targets), closeness, degrees, sizes
-        )
+        overlaps = ops.overlap_rows(self.graph, sources, targets)
+        columns = self._columns(overlaps, closeness, degrees, sizes)
+        if not (self.links.is_undirected or self.links.is_bipartite):
+            # A neighbour by an edge the other way is a candidate, and is read without that edge.
+            near = ops.in_edges(self.graph, sources)
+            rows = ops.per_edge(near, torch.arange(len(sources)))
+            pairs = torch.stack([sources[rows], near.sources], 1)
+            columns[rows, near.sources - targets.start] = self.of_pairs(pairs)
+        return columns
 
     @cached_property
     def _sizes(self) -> Tensor:

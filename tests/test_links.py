@@ -170,7 +170,7 @@ def test_scores_are_those_of_a_dense_ranking(directed, head):
         truth, said = is_true[listed], scores[source][listed]
         recalls.append(truth[said.argsort(descending=True)[:20]].sum() / truth.sum())
         gains.append(metrics.ndcg_score(truth[None], said[None], k=20) if len(truth) > 1 else 1)
-    negatives = parts.task.negatives[TEST]
+    negatives = parts.task.held_out.negatives[TEST]
     assert len(negatives) == len(test) and not is_edge[negatives[:, 0], negatives[:, 1]].any()
     both = torch.cat([test.nodes, negatives])
     labelled = torch.arange(len(both)) < len(test), scores[both[:, 0], both[:, 1]]

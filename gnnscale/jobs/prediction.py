@@ -78,7 +78,6 @@ def predict(
         network.load_state_dict(weights)
 
     decision = _decision_of(folder, parts.task.objective)
-
     return write_tables(output, map(pa.table, _answer(parts, question, decision)))
 
 

@@ -33,6 +33,7 @@ from gnnscale.runtime.meter import Meter
 from gnnscale.runtime.resident import MIB
 from gnnscale.store.prepared import dense_checksum
 from gnnscale.store.space import check_space
+from gnnscale.tasks.objectives import Classification
 
 
 class Training:
@@ -152,7 +153,7 @@ class Training:
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
         labels = parts.data.val.labels
         if (
-            parts.data.schema.label_kind == "classes"
+            isinstance(parts.task.objective, Classification)
             and labels is not None
             and labels.min() == labels.max()
         ):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
@@ -19,22 +18,16 @@ from gnnscale.errors import UserError
 from gnnscale.nn import Head
 from gnnscale.nn.options import Width
 from gnnscale.nn.pair_heads import PairHead
+from gnnscale.tasks.held_out import DOT_SCORES, MLP_SCORES, HeldOut, numbered
 from gnnscale.tasks.metrics import RANKINGS
-from gnnscale.tasks.negatives import drawn_negatives, given_negatives
 from gnnscale.tasks.objectives import Judged
 from gnnscale.tasks.options import Chance
 from gnnscale.tasks.pairs import APART_SHARE, Draw, HeadName, Pairs, PairTask
-from gnnscale.tasks.ranking import LinkMetric, Ranking, against_negatives, ranks_among_all
-from gnnscale.tasks.scorers import Scorer, heuristics
+from gnnscale.tasks.ranking import LinkMetric, Ranking
+from gnnscale.tasks.scorers import heuristics
 from gnnscale.tasks.task import Allocate, Encode
 from gnnscale.transforms.holdout import HoldOut, check_splittable
 from gnnscale.transforms.relations import relation_named
-
-# The most scores of a source with a candidate, for a dot product and for an MLP.
-MOST_FINAL_SCORES = 2**31, 2**27
-MOST_EPOCH_SCORES = 2**27, 2**22
-FEWEST_RANKED = 100  # edges
-NEVER_RANKED = 2**31 - 1  # as a place in a split
 
 
 def _metric(stored: Dataset, options: Options) -> str:
@@ -51,8 +44,6 @@ def _negatives_per_edge(stored: Dataset, options: Options) -> int:
 
 
 class LinkTask(PairTask):
-    """A held-out edge's label is its split, and its place there."""
-
     subject = "links"
     needs_labels = False
 
@@ -110,25 +101,16 @@ class LinkTask(PairTask):
         stored = replace(stored, schema=replace(stored.schema, classes=[], label_scale=None))
         if self.predicts:
             return HoldOut(relation, keeps_all=True)(stored)
-        data = HoldOut(relation, *self.shares, self.split_seed, APART_SHARE * self.learns_apart)(
-            stored
-        )
+        apart_share = APART_SHARE if self.learns_apart else 0.0
+        data = HoldOut(relation, *self.shares, self.split_seed, apart_share)(stored)
         check_splittable(data)
-        return replace(data, val=_numbered(data.val, VAL), test=_numbered(data.test, TEST))
+        return replace(data, val=numbered(data.val, VAL), test=numbered(data.test, TEST))
 
     def attach(self, data: Dataset, allocate: Allocate) -> None:
         super().attach(data, allocate)
-        self.data = data
         if not self.predicts:
-            self.negatives  # noqa: B018 (so that a wrong file stops the run before it trains)
-
-    @cached_property
-    def negatives(self) -> dict[int, Tensor]:
-        """The non-edges that each split's edges are compared with."""
-        if self.negatives_file:
-            return given_negatives(self.negatives_file, self.data)
-        sizes = {VAL: len(self.data.val), TEST: len(self.data.test)}
-        return {part: drawn_negatives(self.links, size, part) for part, size in sizes.items()}
+            most_scores = DOT_SCORES if self.head_name == "dot" else MLP_SCORES
+            self.held_out = HeldOut(data, self.negatives_file, most_scores)
 
     def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
         links = self.links
@@ -162,9 +144,8 @@ class LinkTask(PairTask):
         columns = ops.arange(len(candidates), candidates)
         places = ops.relabel(sources, torch.cat([known.sources, candidates]), nodes)[1]
         is_known = torch.zeros(len(sources) + 1, len(candidates), dtype=torch.bool)
-        is_known[
-            places.clamp_(max=len(sources)), torch.cat([ops.per_edge(known, columns), columns])
-        ] = True
+        columns = torch.cat([ops.per_edge(known, columns), columns])
+        is_known[places.clamp_(max=len(sources)), columns] = True
         is_known = is_known.index_select(0, rows) | (edges[:, 1:] == candidates)
         evidence = None
         if self.evidence:
@@ -176,9 +157,8 @@ class LinkTask(PairTask):
         """Only those are avoided: which pairs are held out must change nothing."""
         links = self.links
         sources, targets = pairs.T
-        are_known = (ops.find_edges(*links.targets_of(sources), targets) >= 0) | (
-            sources == targets
-        )
+        are_known = ops.find_edges(*links.targets_of(sources), targets) >= 0
+        are_known |= sources == targets
         if self.learns_apart:
             places = ops.find_edges(links.apart, sources, targets)
             are_known |= (places >= 0) & (cast(Tensor, links.apart.relation)[places] == TRAIN)
@@ -200,80 +180,26 @@ class LinkTask(PairTask):
         return F.softplus(wrong.logsumexp(1) - head(h, targets.nodes, own)[:, 0]).mean()
 
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
-        assert examples.labels is not None
-        splits = examples.labels[:, 0].unique().tolist()
-        nodes = [examples.nodes.cpu().flatten(), *(self.negatives[n].flatten() for n in splits)]
-        if self.negatives_file is None:
-            nodes.append(torch.arange(self.links.targets.start, self.links.targets.stop).int())
-        scorer = self.scorer(head, encode, torch.cat(nodes).to(examples.nodes.device))
-        yield self._judged(scorer, ops.moved(examples, ops.HOST)).to(examples.nodes.device)
-
-    def _judged(self, scorer: Scorer, examples: Examples) -> Tensor:
-        splits, places = cast(Tensor, examples.labels).T
-        parts = []
-        for split in splits.unique_consecutive().tolist():
-            edges = examples.nodes[splits == split]
-            negatives = scorer.pairs(self.negatives[split])
-            columns = [against_negatives(scorer.pairs(edges), negatives, len(self._split(split)))]
-            if self.negatives_file:
-                rank = 1 + (1 - columns[0][:, 1:2]) * len(negatives)
-                columns.append(rank.mul(2).round().div(2).expand(-1, 3))
-            else:
-                is_ranked = places[splits == split] < self.ranked_edges(split, MOST_FINAL_SCORES)
-                queries = self._queries(edges[is_ranked])
-                ranked = ranks_among_all(scorer, self.links, queries, split)
-                for ranks in ranked.tensor_split(self._ways):
-                    columns.append(
-                        torch.full((len(edges), 3), torch.nan).index_put_((is_ranked,), ranks)
-                    )
-            parts.append(torch.cat(columns, 1))
-        return torch.cat(parts)
-
-    def ranked_edges(self, split: int, most_scores: tuple[int, int]) -> int:
-        """How many of a split's first edges, which are a random sample, are ranked."""
-        edges = self._split(split).nodes
-        most_sources = most_scores[self.head_name != "dot"] // len(self.links.targets)
-        if (
-            self.negatives_file
-            or len(ops.ascending(self._queries(edges)[:, 0].contiguous())) <= most_sources
-        ):
-            return len(edges)
-        return min(len(edges), max(most_sources // self._ways, FEWEST_RANKED))
+        device = examples.nodes.device
+        examples = ops.moved(examples, ops.HOST)
+        scorer = self.scorer(head, encode, self.held_out.nodes_for(examples).to(device))
+        yield self.held_out.columns(scorer, examples).to(device)
 
     def for_epochs(self, val: Examples) -> tuple[Examples, bool]:
         """Ranking is what costs, so fewer edges are ranked, or none if the metric needs none."""
-        needs_ranks = self.objective.metric not in RANKINGS
-        count = self.ranked_edges(VAL, MOST_EPOCH_SCORES) if needs_ranks else 0
-        labels = cast(Tensor, val.labels).clone()
-        labels[count:, 1] = NEVER_RANKED
-        return replace(val, labels=labels), not needs_ranks or count >= self.ranked_edges(
-            VAL, MOST_FINAL_SCORES
-        )
+        held_out = self.held_out
+        if self.objective.metric in RANKINGS:
+            return held_out.ranking_only(0, val), True
+        count = held_out.ranked_in_epochs
+        return held_out.ranking_only(count, val), count == held_out.ranked[VAL]
 
     def baselines(self, data: Dataset) -> dict[str, float | None]:
-        objective = self.objective
-        labels = cast(Tensor, data.test.labels)
-        return {
-            name: objective.score(
-                objective.metric, Judged(self._judged(scorer, data.test), labels, 0), None
-            )
-            for name, scorer in heuristics(self.links).items()
-        }
+        scores = {}
+        for name, scorer in heuristics(self.links).items():
+            columns = self.held_out.columns(scorer, data.test)
+            judged = Judged(columns, cast(Tensor, data.test.labels), 0)
+            scores[name] = self.objective.score(self.objective.metric, judged, None)
+        return scores
 
     def settings(self) -> dict[str, object]:
-        return {"ranked_test_edges": self.ranked_edges(TEST, MOST_FINAL_SCORES)}
-
-    @property
-    def _ways(self) -> int:
-        return 1 + self.links.is_undirected
-
-    def _queries(self, edges: Tensor) -> Tensor:
-        return torch.cat([edges, edges.flip(1)]) if self.links.is_undirected else edges
-
-    def _split(self, split: int) -> Examples:
-        return self.data.val if split == VAL else self.data.test
-
-
-def _numbered(examples: Examples, split: int) -> Examples:
-    places = ops.arange(len(examples), examples.nodes)
-    return replace(examples, labels=torch.stack([torch.full_like(places, split), places], 1))
+        return {"ranked_test_edges": self.held_out.ranked[TEST]}

@@ -10,7 +10,6 @@ import os
 import re
 import statistics
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import graphs
@@ -68,18 +67,18 @@ def default():
 
 
 def tune():
-    """With --halves, two searches run side by side, on a core each."""
+    """With --once, only a graph's first run is a search, and the others train its winner."""
     header("Graph", "Test %", "Val %", "Most seconds")
-    threads = ["hardware.threads=1"] if OPTIONS.halves else []
-    with ThreadPoolExecutor(1 + OPTIONS.halves) as pool:
-        started = {
-            name: [pool.submit(train, "tune", *settings, *threads) for settings in runs]
-            for name, runs in runs_of(GRAPHS)
-        }
-        for name, futures in started.items():
-            results = [future.result() for future in futures]
-            scores = (percent([result[split] for result in results]) for split in ("test", "val"))
-            row(name, *scores, f"{max(result['wall'] for result in results):.0f}")
+    threads = f"hardware.threads={OPTIONS.threads}"
+    for name, (first, *others) in runs_of(GRAPHS):
+        with tempfile.TemporaryDirectory() as winner:
+            results = [train("tune", *first, threads, folder=winner)]
+            for settings in others:
+                own = [key for key in settings if key not in GRAPHS[name][0]]
+                command = ["--config-path", winner, *own] if OPTIONS.once else ["tune", *settings]
+                results.append(train(*command, threads))
+        scores = (percent([result[split] for result in results]) for split in ("test", "val"))
+        row(name, *scores, f"{max(result['wall'] for result in results):.0f}")
 
 
 def trees():
@@ -153,7 +152,8 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--first", type=int, default=0, help="the first seed and split")
     parser.add_argument("--only", default="", help="the graphs whose names match this pattern")
-    parser.add_argument("--halves", action="store_true")
+    parser.add_argument("--threads", default="null", help="of a search")
+    parser.add_argument("--once", action="store_true", help="search once for each graph")
     OPTIONS = parser.parse_intermixed_args()
     for name in OPTIONS.sections or SECTIONS:
         SECTIONS[name]()

@@ -123,7 +123,7 @@ def graph_with(folder, shares, nodes=3000):
 def test_the_default_metric_suits_the_labels(tmp_path, shares, metric, positive):
     parts = run_for(*graph_with(tmp_path, shares)[1])
     assert parts.task.objective.metric == metric
-    assert parts.config.task.options["positive"] == positive
+    assert parts.saved_config.task.options["positive"] == positive
 
 
 def test_a_rare_class_is_flagged_with_calibrated_probabilities(cli):

@@ -55,7 +55,6 @@ def test_a_consumer_can_stop_the_loop():
 def test_a_sampler_is_given_no_label_and_cannot_train_on_other_nodes():
     everyone = [
         "sampler=full",
-        "~sampler.repeats",
         "sampler._target_=own_classes.Everyone",
         "model.dropout=0",
     ]
@@ -89,8 +88,6 @@ def test_blocks_say_which_edges_they_hold_only_if_asked(sampler, typed):
 def test_a_key_means_what_its_own_class_says():
     own = (
         "sampler=full",
-        "~sampler.repeats",
-        "~sampler.batch_size",
         "sampler._target_=own_classes.Communities",
     )
     assert parts_for(DATA, *own, "+sampler.partition=louvain").sampler.partition == "louvain"

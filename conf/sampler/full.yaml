@@ -1,4 +1,4 @@
 name: full
 _target_: gnnscale.sampling.Full
-repeats: 1
+repeats: null
 batch_size: null

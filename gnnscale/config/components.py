@@ -45,6 +45,8 @@ class Component:
                 for key in options.keys() - parameters.keys():
                     options[key] = _value(group, key, options[key], others)
                 parameters |= {key: each for key, each in others.items() if key not in parameters}
+        if not is_open:  # a key that is null asks for nothing, of any class
+            options = {k: v for k, v in options.items() if v is not None or k in parameters}
         if not is_open and (unknown := options.keys() - parameters.keys()):
             raise UserError(f"{group}.{min(unknown)} means nothing to {last.__name__}. Remove it.")
         for key, parameter in _own_parameters(kind, supplied).items():

@@ -130,6 +130,7 @@ class Training:
             survey = self.ranks.gather(parts.survey)[0]
         recipe = recipes.pick(survey, parts.config)
         parts.change(recipe.settings)
+        parts.task  # noqa: B018 (what it settles is saved with the config)
         say(f"No model was named, so a recipe was picked: {recipe.reason}")
         self.result.recipe = {"reason": recipe.reason, "traits": asdict(survey)}
 

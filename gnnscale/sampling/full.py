@@ -25,11 +25,11 @@ class Full(Sampler):
     forgets_edges = True
 
     def __init__(
-        self, data: Unlabelled, depth: int, repeats: Count = 1, batch_size: Count | None = None
+        self, data: Unlabelled, depth: int, repeats: Count | None = None, batch_size: Count | None = None
     ) -> None:
         size = min(batch_size or data.examples, data.examples)
         super().__init__(data, depth, ops.arange(data.examples, data.train), size)
-        self.repeats = repeats
+        self.repeats = repeats or 1
         self.is_fixed = False
 
     @property

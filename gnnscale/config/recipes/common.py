@@ -99,7 +99,7 @@ def epoch_seconds(survey: Survey, settings: Settings) -> float:
     steps = math.ceil(survey.labels / batch)
     pairs = 0 if survey.task == "node" else 5e-6 * batch + 2e-3
     if sampler == "full":
-        return (whole + pairs) * steps * settings.get("sampler.repeats", 1) + 0.4 * whole
+        return (whole + pairs) * steps * (settings.get("sampler.repeats") or 1) + 0.4 * whole
     fanout = settings.get("sampler.fanouts", 10)
     fanout = min(fanout if isinstance(fanout, int) and fanout > 0 else 10, survey.degree)
     seeds = batch * (1 if survey.task == "node" else 3)

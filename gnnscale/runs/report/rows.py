@@ -175,20 +175,18 @@ def compare(runs: list[Run]) -> Comparison:
                 run.settings["dataset.checksum"] = run.result.graph.checksum or ""
         if len({run.result.metric for run in group} - {None}) > 1:
             for run in group:
-                run.settings["task.metric"] = run.result.metric or ""
+                run.settings["dataset.metric"] = run.result.metric or ""
     groups = _alike(runs)
     varied = _varied([group[0].settings for group in groups]) or {"model", "sampler"}
     if len({run.result.metric for run in runs} - {None}) > 1:
-        varied.add("task.metric")
+        varied.add("dataset.metric")
         for group in groups:
-            group[0].settings["task.metric"] = _metric_of(group) or ""
+            group[0].settings["dataset.metric"] = _metric_of(group) or ""
     keys = sorted(varied, key=_column_order)
     rows = []
     for group in groups:
         setting = {key: group[0].settings.get(key, "") for key in keys}
-        of_dataset = (
-            value for key, value in setting.items() if key.startswith(("dataset", "task.metric"))
-        )
+        of_dataset = (value for key, value in setting.items() if key.startswith("dataset"))
         rows.append(Row(setting, " ".join(filter(None, of_dataset)), group))
     rows.sort(key=_rank)
     return Comparison(keys, rows)

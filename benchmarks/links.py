@@ -83,11 +83,11 @@ def top():
     torch.set_grad_enabled(False)
     every_node = torch.arange(parts.data.graph.nodes).int()
     scorer = parts.task.scorer(parts.network.head, parts.inference.encode, every_node)
-    items = scorer.table[links.targets.start : links.targets.stop]
+    items = scorer.embeddings.table[links.targets.start : links.targets.stop]
 
     def by_torch(size):
         for part in users.split(size):
-            scores = scorer.table[part] @ items.T
+            scores = scorer.embeddings.table[part] @ items.T
             known = ops.in_edges(*links.targets_of(part))
             rows = ops.per_edge(known, torch.arange(len(part)))
             scores[rows, known.sources - links.targets.start] = -torch.inf

@@ -5,3 +5,6 @@ directed: false
 label: null
 task: auto
 split_seed: 0
+split: null
+folds: null
+edge_features: null

@@ -13,5 +13,7 @@ ids: false
 labels: false
 quantiles: false
 degree: false
+walks: 0
+edge_features: auto
 correction: 0.0
 smoothing: 0.0

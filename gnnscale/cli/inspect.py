@@ -27,5 +27,5 @@ def main(arguments: list[str]) -> None:
     describe_structure(parts.stored)
     if subject != "links":
         describe_labels(parts.stored)
-    if subject != "nodes":
+    if subject in ("links", "edges"):
         describe_links(parts.examples)

@@ -14,7 +14,7 @@ from gnnscale.runtime.environment import allow_own_classes, prepare_environment
 
 # How a graph's files are named and read may change. What the model learned from may not.
 _READING = "path edges nodes root features id source target weight _target_"
-_READING += " adjacency unlisted decimal dates quotes accept_changes"
+_READING += " adjacency unlisted decimal dates quotes accept_changes members graph_id"
 CHANGEABLE = ("hardware", *(f"dataset.{key}" for key in _READING.split()))
 
 
@@ -38,7 +38,9 @@ def main(arguments: list[str]) -> None:
         help=".csv or .parquet (default: predictions.csv, if there is none yet)",
     )
     parser.add_argument(
-        "--nodes", metavar="IDS", help="only these: ids joined by commas, or a file with one a line"
+        "--nodes",
+        metavar="IDS",
+        help="only these nodes or graphs: ids joined by commas, or a file with one a line",
     )
     parser.add_argument(
         "--embeddings", action="store_true", help="write the last hidden layer instead"
@@ -95,11 +97,16 @@ def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:
         tree, [word for word in changes if not word.startswith("hardware=")], CHANGEABLE
     )
     dataset = tree["dataset"]
-    if "path" in dataset:
-        dataset["split"] = None if tree["task"]["name"] == "node" else dataset["split"]
+    if "path" in dataset and tree["task"]["name"] in ("node", "graph"):
+        dataset["split"] = dataset["examples"] = None
     if "dataset.path" in keys:  # the training graph's files must not be mixed into another's
         folder = Path(str(dataset["path"])).expanduser()
-        for key, unset in {"edges": None, "nodes": None, "features": "auto"}.items():
+        for key, unset in {
+            "edges": None,
+            "nodes": None,
+            "members": None,
+            "features": "auto",
+        }.items():
             if f"dataset.{key}" not in keys:
                 dataset[key] = _alike_in(folder, dataset[key]) or unset
     return tree

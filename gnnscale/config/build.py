@@ -138,13 +138,22 @@ class Parts:
     def new_network(self) -> Network:
         data = self.data
         schema = self.trained_on or data.schema
+        if self.trained_on:
+            data = _without_labels(data, schema)
         model = self._settle(self.plan.model, data)
         self.task.attach(data, lambda rows, width: self.placement.table(rows, width))
         torch.manual_seed(self.config.seed)
-        network = model(
-            data.features.shape[1], len(schema.classes), data.graph.types, self.task.head
+        of_edges = (
+            {"edge_width": schema.edge_features} if model.options.get("edge_features") else {}
         )
-        network.fit(data if self.trained_on is None else _without_labels(data, schema))
+        network = model(
+            data.features.shape[1],
+            len(schema.classes),
+            data.graph.types,
+            self.task.head,
+            **of_edges,
+        )
+        network.fit(data)
         self.task.objective.has_flat_outputs = network.smooths
         return network.to(self.ranks.device)
 
@@ -306,5 +315,6 @@ def _without_labels(data: Dataset, trained: Schema) -> Dataset:
         classes=trained.classes,
         label_kind=trained.label_kind,
         label_scale=trained.label_scale,
+        edge_features=trained.edge_features,
     )
     return replace(data, train=data.train[:0], schema=schema)

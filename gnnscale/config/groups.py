@@ -11,6 +11,8 @@ Tree = dict[str, Any]
 # Keys as they are typed: "model" for a group's choice, "model.hidden" for a key in it.
 Settings = Mapping[str, Any]
 
+GRAPHS = 64  # in a batch
+
 
 @functools.cache
 def _file(name: str) -> Tree:
@@ -53,6 +55,16 @@ def noting_given(tree: Tree, typed: Iterable[str]) -> Tree:
     if "model" not in given and any(key.startswith("model.") for key in given):
         return tree | {"model": model | {"name": "sage"}}
     return tree | {"given": sorted(given)}
+
+
+def with_task_defaults(tree: Tree, typed: Iterable[str]) -> Tree:
+    """A graph is many nodes, so a batch has fewer graphs than it would have nodes."""
+    keys = set(map(key_of, typed))
+    is_chosen = "task" in keys and tree["task"]["name"] == "graph"
+    if not is_chosen or "sampler.batch_size" in keys:
+        return tree
+    is_by_example = tree["sampler"].get("batch_size", "auto") in (None, 256, 1024)
+    return tree | {"sampler": tree["sampler"] | {"batch_size": GRAPHS}} if is_by_example else tree
 
 
 def with_settings(tree: Tree, settings: Settings) -> Tree:

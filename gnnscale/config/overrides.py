@@ -5,7 +5,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import resources
@@ -21,7 +21,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gnnscale.config.groups import key_of, noting_given
+from gnnscale.config.groups import key_of, noting_given, with_task_defaults
 from gnnscale.errors import UserError
 from gnnscale.runs.folder import escape
 from gnnscale.runtime.folders import data_folder
@@ -161,11 +161,11 @@ def quoted(override: str, sweeping: bool = False) -> str:
     )
 
 
-def resolved(config: DictConfig, typed: Iterable[str] = ()) -> Any:
+def resolved(config: DictConfig, typed: Sequence[str] = ()) -> Any:
     OmegaConf.register_new_resolver("data_folder", lambda: str(data_folder()), replace=True)
     with explained():
         tree: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    return noting_given(tree, typed)
+    return with_task_defaults(noting_given(tree, typed), typed)
 
 
 def composed(arguments: list[str]) -> Any:

@@ -44,8 +44,8 @@ class Plan:
                 "dataset.inductive trains on another. Remove one of them."
             )
         if kind.subject != "nodes":
-            _check_for_pairs(config, traits, augmentation)
-            augmentation = replace(augmentation, for_pairs=True)
+            _check_beyond_nodes(config, traits, augmentation)
+            augmentation = replace(augmentation, subject=kind.subject)
             if "subject" in source.parameters:
                 source = replace(source, options={**source.options, "subject": kind.subject})
         located = replace(config, dataset=dataset, task=replace(config.task, options=task.options))
@@ -78,11 +78,12 @@ class Plan:
         return sampler
 
 
-def _check_for_pairs(config: Config, traits: ModelTraits, augmentation: Augmentation) -> None:
+def _check_beyond_nodes(config: Config, traits: ModelTraits, augmentation: Augmentation) -> None:
     unfit = {
         "model=han, model.labels, model.correction and model.smoothing are": traits.is_for_nodes,
         "dataset.inductive is": augmentation.inductive,
-        "dataset.features=node2vec is": augmentation.features == "node2vec",
+        "dataset.features=node2vec is": augmentation.features == "node2vec"
+        and config.task.name != "graph",
     }
     if what := next(filter(unfit.get, unfit), None):
         raise UserError(f"{what} for task=node, and not task={config.task.name}. Remove that.")

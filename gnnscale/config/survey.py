@@ -26,9 +26,12 @@ def survey(data: Dataset, memory: Memory, is_inductive: bool, task: str = "node"
         features=_kind_of_features(data),
         width=features.shape[1],
         entries=features.nbytes // 8 if is_sparse else graph.nodes * features.shape[1],
-        homophily=None if data.links else _homophily(data),
+        homophily=None if data.links or data.schema.sets else _homophily(data),
         is_typed=graph.types is not None,
-        task=task if data.links else "node",
+        task=task if data.links or data.schema.sets else "node",
+        edge_width=data.schema.edge_features,
+        members=len(data.train.nodes) if data.schema.sets else 0,
+        is_collection=data.schema.is_collection,
         is_bipartite=bool(data.links and data.links.is_bipartite),
         is_inductive=is_inductive,
         spare_bytes=memory.spare,
@@ -52,7 +55,7 @@ def _kind_of_features(data: Dataset) -> Features:
         return "structure"
     if isinstance(data.features, SparseRows):
         return "words"
-    nodes = data.train.nodes[:: len(data.train) // SAMPLE_ROWS + 1].flatten().contiguous()
+    nodes = data.train.nodes[:: len(data.train.nodes) // SAMPLE_ROWS + 1].flatten().contiguous()
     rows = ops.take_rows(data.features, nodes).double()
     if rows.shape[1] > MOST_TABLE_COLUMNS:
         return "words" if 2 * rows.count_nonzero() < rows.numel() else "vectors"

@@ -46,6 +46,8 @@ class Block:
     relation: Tensor | None = None  # of each edge in a typed graph, ascending within a destination
     types: Types | None = None
     edge_ids: Tensor | None = None  # int64, if a layer `needs_edge_ids`
+    edge_rows: Tensor | None = None  # int32: each edge's row of `edge_table`
+    edge_table: Tensor | None = None  # the features, where the model reads them
     padded: bool = False
     chunk_of: Chunking | None = None
     fixed_table: weakref.ref[Table] | None = None  # one that every step gives it, unchanged

@@ -26,6 +26,8 @@ class Graph:
     relation_indptr: Tensor | None = None  # with a row `v * relations + r` for each relation r
     edge_ids: Tensor | None = None  # int64: in a subgraph, each edge's id in the stored graph
     gives_edge_ids: bool = False  # whether the edges that are taken from it carry their ids
+    edge_rows: Tensor | None = None  # int32: each edge's row of `edge_table`
+    edge_table: Tensor | None = None  # the features, where a model reads them
     padded: bool = False  # whether they come in arrays of a fixed size; see `Block.padded`
     whole_degree: Tensor | None = None  # if these edges are a sample: the `weighted_degree` of all
 
@@ -45,7 +47,8 @@ class Graph:
     @property
     def has_edge_data(self) -> bool:
         """Whether whoever takes edges needs to know their positions too."""
-        return self.weight is not None or self.relation is not None or self.gives_edge_ids
+        arrays = self.weight, self.relation, self.edge_rows
+        return self.gives_edge_ids or any(array is not None for array in arrays)
 
     @cached_property
     def degree(self) -> Tensor:

@@ -63,6 +63,10 @@ class Schema:
     structural: str | None = None  # which features were made from the graph, if any
     landmarks: list[int] = field(default_factory=list)  # with those: a sample of the ids' hashes
     split_relation: int | None = None  # the one whose table's rows are the examples, if any are
+    edge_features: int = 0
+    example_features: int = 0
+    sets: int = 0  # graphs or subgraphs, where those are the examples
+    is_collection: bool = False  # whether they are graphs: none shares a node or an edge
 
     @property
     def labelled_nodes(self) -> range:

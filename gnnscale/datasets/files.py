@@ -7,8 +7,8 @@ from typing import Any
 
 from gnnscale.core.options import Options
 from gnnscale.errors import UserError
-from gnnscale.readers import layouts, ogb
-from gnnscale.readers.arrays import read_arrays
+from gnnscale.readers import layouts, ogb, tu
+from gnnscale.readers.collections import read_one_or_many
 from gnnscale.readers.finding import FEATURE_ENDINGS, SPLIT_ENDINGS, GraphFiles, find_files
 from gnnscale.readers.options import FileOptions, ReadOptions
 from gnnscale.readers.reading import Npz
@@ -21,6 +21,8 @@ FILE_KEYS: dict[str, str | tuple[str, ...]] = {
     "path": "",
     "edges": "",
     "nodes": "",
+    "examples": "",
+    "members": "",
     "features": FEATURE_ENDINGS,
     "split": SPLIT_ENDINGS,
 }
@@ -63,7 +65,7 @@ class Files(FileOptions):
         return replace(raw, notes=[*raw.notes, *found.notes()])
 
     def _check_keys_fit_arrays(self) -> None:
-        shared = {"path", "subject", *(each.name for each in fields(ReadOptions))}
+        shared = {"path", *(each.name for each in fields(ReadOptions))}
         for key in (each.name for each in fields(self) if each.name not in shared):
             if getattr(self, key) not in (None, [], "auto", *STRUCTURAL) and not self.trained_on:
                 raise UserError(
@@ -74,6 +76,8 @@ class Files(FileOptions):
         path = found.whole[0]
         if found.layout == "ogb":
             return ogb.read_ogb(Path(str(self.path)), self)
+        if found.layout == "tu":
+            return tu.read_tu(path, next(iter(found.splits), None), self)
         if found.layout == "saint":
             return layouts.read_saint(path.parent, self)
         if found.layout == "torch":
@@ -83,8 +87,8 @@ class Files(FileOptions):
         if found.layout == "matlab":
             from gnnscale.readers.matlab import load_matlab
 
-            return read_arrays(str(path), load_matlab(path), self)
-        return read_arrays(str(path), Npz(path), self)
+            return read_one_or_many(str(path), load_matlab(path), self)
+        return read_one_or_many(str(path), Npz(path), self)
 
 
 def _located(key: str, name: Any, folder: str | None) -> Any:

@@ -12,15 +12,13 @@ from torch_geometric.data import Data, Dataset, HeteroData
 from gnnscale.core.options import Options
 from gnnscale.errors import UserError
 from gnnscale.readers.options import ReadOptions
-from gnnscale.readers.pyg import arrays_of, read_object
+from gnnscale.readers.pyg import arrays_of, joined_arrays, read_object
 from gnnscale.store.source import RawGraph
 
 
 @dataclass
 class PyG(ReadOptions):
-    """A PyG dataset of one graph, a `Data` object, or a function of no arguments that returns
-    either.
-    """
+    """A PyG dataset, a `Data` object, a list of them, or a function that returns one of those."""
 
     target: str
     arguments: dict[str, Any]
@@ -50,15 +48,14 @@ class PyG(ReadOptions):
 
     @cached_property
     def content(self) -> tuple[Any, dict[str, Any]]:
-        """The graph, and any split that its dataset keeps apart."""
+        """The graph or graphs, and any split that its dataset keeps apart."""
         try:
             made = (
                 self.made
-                if isinstance(self.made, Data | HeteroData | Dataset)
+                if isinstance(self.made, Data | HeteroData | Dataset | list)
                 else self.made(**self.arguments)
             )
-            graphs = [made] if isinstance(made, Data | HeteroData) else made
-            count = len(graphs)
+            graphs = [made] if isinstance(made, Data | HeteroData) else list(made)
             first = graphs[0]
             split = made.get_idx_split() if hasattr(made, "get_idx_split") else {}
         except Exception as error:
@@ -66,17 +63,14 @@ class PyG(ReadOptions):
                 f"dataset._target_={self.target} gave no graph: {error}. Give its arguments as "
                 "+dataset.NAME=VALUE."
             ) from error
-        if count != 1:
-            raise UserError(
-                f"dataset._target_={self.target} holds {count:,} graphs, but gnnscale trains on "
-                "the nodes of one."
-            )
-        return first, split
+        return first if len(graphs) == 1 else graphs, split
 
     def stamp(self) -> object:
         """Code can return anything, so only the content tells whether it has changed."""
         graph, split = self.content
         parts = {part._key: part for part in getattr(graph, "stores", [])}
+        if isinstance(graph, list) and all(isinstance(each, Data) for each in graph):
+            parts = {"": joined_arrays(self.target, graph)}
         parts |= {
             name: each if isinstance(each, dict) else {"": each} for name, each in split.items()
         }

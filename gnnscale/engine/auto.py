@@ -19,6 +19,7 @@ from gnnscale.sampling.subgraph import usual_size
 
 SAFE_SHARE = 0.75  # of the free memory, since some batches are larger than the measured ones
 SEEDS = (32, 64, 128, 256, 512, 1024)
+GRAPHS = (1, 2, 4, 8, 16, 32, 64)
 FANOUT = 10
 MOST_FULL_EDGES = 2**21
 
@@ -37,7 +38,7 @@ class Chooser:
 
     def choose(self) -> tuple[Setting, str]:
         """The setting, and the reason for it."""
-        return self._full() or self._neighbor() or self._cluster()
+        return self._graphs() or self._full() or self._neighbor() or self._cluster()
 
     @property
     def room(self) -> float:
@@ -46,6 +47,12 @@ class Chooser:
     @property
     def degree(self) -> float:
         return self.data.graph.edges / self.data.graph.nodes
+
+    def _graphs(self) -> tuple[Setting, str] | None:
+        if not self.data.is_collection:
+            return None
+        setting, sized = self._grow([Setting("full", {"batch_size": size}) for size in GRAPHS])
+        return setting, f"a batch of whole graphs is exact; {sized}"
 
     def _full(self) -> tuple[Setting, str] | None:
         graph = self.data.graph

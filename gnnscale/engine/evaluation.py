@@ -21,8 +21,7 @@ def evaluate(
     """From one pass. The splits must not share an example."""
     assert all(split.labels is not None for split in splits)
     labels = [cast(Tensor, split.labels) for split in splits]
-    examples = Examples(torch.cat([split.nodes for split in splits]), torch.cat(labels))
-    judged = _judge(outputs, task, examples, ranks).split([*map(len, splits)])
+    judged = _judge(outputs, task, Examples.joined(splits), ranks).split([*map(len, splits)])
     return [
         Judged(rows[:, 1:], truth, float(rows[:, 0].mean()))
         for rows, truth in zip(judged, labels, strict=True)

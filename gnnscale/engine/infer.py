@@ -58,19 +58,24 @@ class Inference:
         """The most that a pass for these nodes keeps on disk at once."""
         encoder = self.network.encoder
         widest = self._table_type.itemsize * self.data.graph.nodes * max(encoder.widths[1:])
-        if self.scopes or not self.network.uses_edges or not self.placement.goes_to_disk(widest):
+        is_whole = self.network.uses_edges and not (self.scopes or self.data.schema.is_collection)
+        if not is_whole or not self.placement.goes_to_disk(widest):
             return 0
         scope = Scope(self.data.graph, nodes)
         tables = plan_tables(self.network, self.placement, scope, encoder.depth, self._budget)
         return bytes_on_disk(tables, self.placement, self._table_type)
 
     def scopes_of(self, nodes: Tensor) -> Iterator[Scope]:
-        if self.network.uses_edges:
-            yield from self.scopes(nodes) if self.scopes else [Scope(self.data.graph, nodes)]
-            return
-        for ids in nodes.split(self._budget // (2 * sum(self.network.encoder.widths)) + 1):
-            graph = ops.moved(Graph.edgeless(len(ids)), ids.device)
-            yield Scope(graph, ops.arange(len(ids), ids), ids)
+        if not self.network.uses_edges:
+            for ids in nodes.split(self._budget // (2 * sum(self.network.encoder.widths)) + 1):
+                graph = ops.moved(Graph.edgeless(len(ids)), ids.device)
+                yield Scope(graph, ops.arange(len(ids), ids), ids)
+        elif self.scopes:
+            yield from self.scopes(nodes)
+        elif self.data.schema.is_collection:
+            yield ops.own_scope(self.data.graph, nodes)
+        else:
+            yield Scope(self.data.graph, nodes)
 
     @torch.no_grad()
     def layerwise(self, scope: Scope, depth: int) -> Iterator[Chunk]:

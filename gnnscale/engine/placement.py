@@ -103,5 +103,6 @@ def _bytes_of(data: Dataset) -> int:
     graph = data.graph
     arrays = [data.features, graph.indptr, graph.indices, graph.weight, graph.relation]
     arrays += [graph.relation_indptr, data.train.labels, data.val.labels, data.test.labels]
+    arrays += [graph.edge_rows, graph.edge_table]
     held = sum(array.nbytes for array in arrays if array is not None)
     return held + 4 * graph.edges + 32 * graph.nodes

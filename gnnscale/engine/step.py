@@ -128,5 +128,5 @@ def _staged(batch: Batch, features: Table, device: torch.device) -> Batch:
         first, _ = ops.trim_table(first, features)
     rows = ops.arange(len(features), first.own) if first.ids is None else first.ids
     inputs = ops.fetch_rows(features, rows, device)
-    blocks = [ops.moved(block, device, pinned=True) for block in (first, *batch.blocks[1:])]
+    blocks = [ops.moved_block(block, device, pinned=True) for block in (first, *batch.blocks[1:])]
     return replace(ops.moved(batch, device, pinned=True), blocks=blocks, inputs=inputs)

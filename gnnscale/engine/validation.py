@@ -117,11 +117,12 @@ def _sampled_graph(sampler: Neighbor, seeds: Tensor, key: ops.Key, chunk: int) -
     spools: dict[str, Spool] = {}
     for nodes, edges in draws():
         indptr[nodes + 1] = edges.indptr.diff()
-        for name in ("sources", "weight", "relation", "edge_ids"):
+        for name in ops.PER_EDGE:
             if (values := getattr(edges, name)) is not None:
                 values = values.numpy(force=True)
                 spools[name] = spools.get(name) or Spool(values.dtype)
                 spools[name].append(values)
     arrays: Any = {name: torch.from_numpy(spool.array()) for name, spool in spools.items()}
-    sample = ops.graph_of(ops.Edges(indptr.cumsum_(0), types=graph.types, **arrays))
+    arrays |= {"types": graph.types, "edge_table": graph.edge_table}
+    sample = ops.graph_of(ops.Edges(indptr.cumsum_(0), **arrays))
     return replace(ops.moved(sample, indptr.device), whole_degree=graph.weighted_degree)

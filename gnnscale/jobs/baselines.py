@@ -1,8 +1,10 @@
 """What can be scored with no graph, on the same split."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+import torch
 
 from gnnscale.config.build import Parts, build
 from gnnscale.config.groups import with_settings
@@ -11,6 +13,7 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.errors import UserError, explain
 from gnnscale.runtime.console import say
 from gnnscale.store.cache import derived
+from gnnscale.store.source import PAIRS
 
 MOST_BYTES = 2**30  # of features; past that, the model without the graph no longer costs little
 WORKING_BYTES = 2**27
@@ -28,16 +31,26 @@ WITHOUT_GRAPH = {
     "train.clip": None,
     "train.validation": "auto",
 }
+FOR_SETS = {
+    "model.dropout": 0.0,
+    "sampler.batch_size": 128,
+    "train.max_steps": 600,
+    "task.pooling": ["sum", "mean"],
+    "task.head_width": 64,
+    "task.inner_layers": 0,
+}
 
 
 def baselines(parts: Parts) -> dict[str, float | None]:
     """Each one's test score in the run's metric."""
     data = parts.examples
     scores = parts.task.baselines(data)
-    if parts.task.subject != "nodes":
+    if parts.task.subject in PAIRS:
         return scores
+    if data.schema.sets and not data.schema.features:  # their sizes may still tell
+        data = replace(data, features=torch.ones(data.graph.nodes, 1))
     types = data.schema.types
-    has_features = types.widths[types.labelled] if types else data.schema.features
+    has_features = types.widths[types.labelled] if types else data.features.shape[1]
     is_pointless = parts.config.model.name == "mlp" and not parts.data.schema.structural
     needed = WORKING_BYTES + 2 * data.graph.nodes * len(data.schema.classes)
     is_cheap = data.features.nbytes <= MOST_BYTES and needed < parts.memory.available()
@@ -59,7 +72,8 @@ class WithoutGraph:
 
     def __call__(self, run: Parts, data: Dataset) -> float | None:
         def train(folder: Path) -> None:
-            tree = with_settings(run.saved_config.tree() | {"seed": 0}, WITHOUT_GRAPH)
+            settings = WITHOUT_GRAPH | (FOR_SETS if data.schema.sets else {})
+            tree = with_settings(run.saved_config.tree() | {"seed": 0}, settings)
             parts = build(parse(tree), memory=run.memory)
             parts.stored = parts.data = parts.training_data = data
             if parts.survey.features == "table":

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from gnnscale.config.build import Parts
-from gnnscale.core.dataset import Dataset
+from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.errors import UserError
-from gnnscale.jobs.transfer import listed_rows
+from gnnscale.jobs.transfer import listed_rows, missing_edge_columns
 from gnnscale.store.ids import ids_of
 from gnnscale.tasks.pairs import PairTask
 from gnnscale.tasks.ranking import top_lists
@@ -45,7 +45,7 @@ def top_columns(parts: Parts, task: PairTask, count: int, listing: str | None) -
     sources = torch.from_numpy(rows + np.int32(span.start))
     nodes = torch.cat([sources, torch.arange(targets.start, targets.stop, dtype=torch.int32)])
     scorer = task.scorer(parts.network.head, parts.inference.encode, nodes.to(parts.placement.home))
-    check_finite(scorer.table)
+    check_finite(scorer.embeddings.table)
     for *ends, ranks, scores in top_lists(scorer, task.links, sources, count):
         yield names(*ends) | {"rank": ranks.numpy(), "score": scores.numpy()}
 
@@ -57,13 +57,20 @@ def pair_columns(
     """For the pairs in a file, or else for each row of the edge table."""
     from gnnscale.readers.tables.pairs import PairTable
 
-    pairs = parts.stored.pairs if path is None else PairTable(path, parts.data, "--pairs").pairs
-    if pairs is None or not len(pairs):
+    examples = parts.stored.listed
+    if path is not None:
+        table = PairTable(path, parts.data, "--pairs")
+        own = table.features(parts.data) if task.own_features else None
+        examples = Examples(table.pairs, features=own)
+    if examples is None or not len(examples):
         raise UserError("The edge table has no rows to predict for. Name some with --pairs.")
+    if task.own_features and examples.features is None:
+        raise missing_edge_columns(parts.stored.schema)
+    pairs = examples.nodes
     names = Names(parts.data)
     scorer = task.scorer(parts.network.head, parts.inference.encode, pairs.to(parts.placement.home))
     done = 0
-    for outputs in scorer.outputs(pairs):
+    for outputs in scorer.outputs(examples):
         yield names(*pairs[done : done + len(outputs)].T) | columns_of(outputs.cpu())
         done += len(outputs)
 

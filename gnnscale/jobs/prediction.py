@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from gnnscale import ops
 from gnnscale.config.build import Parts, build
 from gnnscale.config.settings import Config
 from gnnscale.core.dataset import Examples
@@ -22,16 +23,24 @@ from gnnscale.errors import UserError
 from gnnscale.jobs.machine import open_device
 from gnnscale.jobs.pair_prediction import Columns, check_finite, pair_columns, top_columns
 from gnnscale.jobs.summary import describe
-from gnnscale.jobs.transfer import check_edges_remain, check_transfer, listed_rows, with_rows_of
+from gnnscale.jobs.transfer import (
+    check_edges_remain,
+    check_transfer,
+    listed_rows,
+    missing_edge_columns,
+    with_rows_of,
+)
+from gnnscale.nn.pooling import PoolingHead
 from gnnscale.runs import checkpoint
 from gnnscale.runs.folder import RunFolder, read_file
 from gnnscale.runs.outputs import check_output
 from gnnscale.runs.predictions import write_tables
 from gnnscale.runs.upgrade import upgraded_weights
 from gnnscale.runtime.memory import Memory
-from gnnscale.store.ids import read_ids
-from gnnscale.store.source import Subject
+from gnnscale.store.ids import read_ids, read_set_ids
+from gnnscale.store.source import PAIRS, Subject
 from gnnscale.tasks.decision import Decision
+from gnnscale.tasks.graph import GraphTask
 from gnnscale.tasks.objectives import MultiLabel, Objective, Regression
 from gnnscale.tasks.pairs import PairTask
 
@@ -71,6 +80,13 @@ def predict(
     if is_strict:
         check_edges_remain(parts.stored.schema, trained)
     network = parts.network
+    given = parts.stored.schema
+    if (
+        network.reads_edge_features
+        and given.mean_degree
+        and given.edge_features != trained.edge_features
+    ):
+        raise missing_edge_columns(trained)
     with checkpoint.fitting(folder.best, folder.config):
         weights = upgraded_weights(weights, network.state_dict())
         if not network.inputs.nodes.is_empty:
@@ -83,7 +99,7 @@ def predict(
 
 def _check_question(question: Question, subject: Subject) -> None:
     flags = [f"--{name}" for name, value in question._asdict().items() if value]
-    if subject == "nodes" and (question.top or question.pairs):
+    if subject not in PAIRS and (question.top or question.pairs):
         raise UserError(f"{flags[-1]} is for a run with task=link or task=edge. Remove it.")
     if question.top and subject == "edges":
         raise UserError("--top is for a run with task=link. Name the pairs with --pairs.")
@@ -95,6 +111,8 @@ def _check_question(question: Question, subject: Subject) -> None:
 
 def _answer(parts: Parts, question: Question, decision: Decision | None) -> Iterator[Columns]:
     task = parts.task
+    if isinstance(task, GraphTask):
+        return _by_set(parts, task, question, decision)
     if not isinstance(task, PairTask):
         outputs = _embeddings if question.embeddings else partial(_predictions, decision=decision)
         return _by_node(parts, None, question.nodes, outputs)
@@ -153,18 +171,48 @@ def _by_node(
     )
     ids = read_ids(parts.stored, kind)
     rows = np.arange(len(ids), dtype=np.int32) if listing is None else listed_rows(ids, listing)
+    nodes = torch.from_numpy(rows + span.start).to(parts.placement.home)
+    return _with_ids(ids, rows, columns_of(parts, nodes))
+
+
+@torch.no_grad()
+def _by_set(
+    parts: Parts, task: GraphTask, question: Question, decision: Decision | None
+) -> Iterator[Columns]:
+    ids = read_set_ids(parts.stored)
+    listing = question.nodes
+    rows = np.arange(len(ids)) if listing is None else listed_rows(ids, listing, "graph")
+    sets = cast(Examples, parts.data.listed)
+    sets = ops.moved(
+        sets if listing is None else sets[torch.from_numpy(rows)], parts.placement.home
+    )
+    if question.embeddings:
+        head = cast(PoolingHead, parts.network.head)
+        chunks = map(_embedding_columns, task.embeddings(head, parts.inference.encode, sets))
+    else:
+        columns_of = partial(_prediction_columns, objective=task.objective, decision=decision)
+        chunks = map(columns_of, map(Tensor.cpu, parts.answers(task, sets)))
+    yield from _with_ids(ids, rows, chunks)
+
+
+def _with_ids(
+    ids: pa.ChunkedArray, rows: np.ndarray, chunks: Iterator[Columns]
+) -> Iterator[Columns]:
     texts = ids.cast(pa.large_string()).combine_chunks()
     done = 0
-    for columns in columns_of(parts, torch.from_numpy(rows + span.start).to(parts.placement.home)):
+    for columns in chunks:
         count = len(next(iter(columns.values())))
         yield {"id": texts.take(rows[done : done + count]), **columns}
         done += count
 
 
 def _embeddings(parts: Parts, nodes: Tensor) -> Iterator[Columns]:
-    for rows in parts.inference.encode(nodes, parts.network.embedding_depth):
-        columns = rows.T.contiguous().numpy(force=True)
-        yield {f"embedding_{number}": column for number, column in enumerate(columns)}
+    return map(_embedding_columns, parts.inference.encode(nodes, parts.network.embedding_depth))
+
+
+def _embedding_columns(rows: Tensor) -> Columns:
+    columns = rows.T.contiguous().numpy(force=True)
+    return {f"embedding_{number}": column for number, column in enumerate(columns)}
 
 
 def _predictions(parts: Parts, nodes: Tensor, decision: Decision | None) -> Iterator[Columns]:

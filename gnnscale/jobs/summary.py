@@ -18,11 +18,18 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
     graph = data.graph
     schema = data.schema
     form = " (sparse)" if isinstance(data.features, SparseRows) else ""
+    of_edges = f", and {schema.edge_features:,} for each edge" if schema.edge_features else ""
     say(
         f"{name}: {graph.nodes:,} nodes, {graph.edges:,} directed edges (mean degree "
-        f"{graph.edges / graph.nodes:.1f}), {schema.features:,} features{form}",
+        f"{graph.edges / graph.nodes:.1f}), {schema.features:,} features{form}{of_edges}",
         "bold",
     )
+    if data.listed is not None and data.listed.indptr is not None:
+        sizes = data.listed.indptr.diff()
+        say(
+            f"  {schema.sets:,} {'graphs' if schema.is_collection else 'subgraphs'}, of "
+            f"{sizes.min():,} to {sizes.max():,} nodes (mean {sizes.float().mean():.1f})"
+        )
     for note in schema.notes:
         say(f"  {note}")
     if types := graph.types:
@@ -32,7 +39,7 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
             )
             say(f"  {kind}: {size:,} nodes, {width:,} features{labelled}")
         say(f"  relations: {', '.join(map(types.title, types.relations))}")
-    if schema.classes and (subject == "nodes" or data.pairs is not None):
+    if schema.classes and (subject == "nodes" or data.listed is not None):
         names = ", ".join(schema.classes[:SHOWN_CLASSES])
         if len(schema.classes) > SHOWN_CLASSES:
             names += ", ..."
@@ -43,7 +50,7 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
         }
         train, val, test = map(len, (data.train, data.val, data.test))
         unused = (
-            len(schema.labelled_nodes if data.pairs is None else data.pairs) - train - val - test
+            len(schema.labelled_nodes if data.listed is None else data.listed) - train - val - test
         )
         say(f"  to predict: {kinds[schema.label_kind]}")
         say(
@@ -82,8 +89,8 @@ def describe_labels(data: Dataset) -> None:
     schema = data.schema
     splits = data.train, data.val, data.test
     nodes = torch.cat([split.nodes for split in splits])
-    labels = torch.cat([split.labels for split in splits if split.labels is not None])
-    if not len(nodes):
+    labels = torch.cat([nodes[:0] if split.labels is None else split.labels for split in splits])
+    if not len(labels):
         say("no labels: name their column with dataset.label")
     elif schema.label_kind == "regression":
         labels = labels[~labels.isnan()]
@@ -92,11 +99,11 @@ def describe_labels(data: Dataset) -> None:
             f"{labels.min():.4g} to {labels.max():.4g}"
         )
     elif schema.label_kind == "multilabel":
-        _describe_balance(schema.classes, (labels == 1).sum(0), len(nodes))
+        _describe_balance(schema.classes, (labels == 1).sum(0), len(labels))
     else:
         counts = labels.bincount(minlength=len(schema.classes))
-        _describe_balance(schema.classes, counts, len(nodes))
-        if data.pairs is None:
+        _describe_balance(schema.classes, counts, len(labels))
+        if data.listed is None:
             _describe_homophily(
                 data.graph, nodes, labels, float((counts / len(nodes)).square().sum())
             )

@@ -35,6 +35,15 @@ from gnnscale.store.prepared import dense_checksum
 from gnnscale.store.space import check_space
 from gnnscale.tasks.objectives import Classification
 
+NO_LABELS = (
+    "The graph has no labels to learn. Name their column with dataset.label, or add 'y' to the "
+    "arrays; or predict its edges, with task=link."
+)
+NO_GRAPH_LABELS = (
+    "The graphs have no labels to learn. Name their table with dataset.examples and their column "
+    "with dataset.label, or add 'y' to the arrays."
+)
+
 
 class Training:
     """Fills in `result` as it goes. A resumed run writes nothing until every check has passed."""
@@ -79,10 +88,7 @@ class Training:
         with self.meter.phase("prepare"):
             describe(parts.config.dataset.name, parts.stored, parts.plan.task.kind.subject)
             if parts.plan.task.kind.needs_labels and not parts.stored.schema.classes:
-                raise UserError(
-                    "The graph has no labels to learn. Name their column with dataset.label, or "
-                    "add 'y' to the arrays; or predict its edges, with task=link."
-                )
+                raise UserError(NO_GRAPH_LABELS if parts.stored.schema.sets else NO_LABELS)
             data = parts.data
             if data.links:
                 describe_links(data)
@@ -152,6 +158,8 @@ class Training:
             settings = {"batch_size": parts.sampler.batch_size, "note": note}
         listed = ", ".join(f"{key} {value}" for key, value in settings.items())
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
+        if parts.data.schema.edge_features and not parts.network.reads_edge_features:
+            say(f"{model} does not read the edges' features here; see model.edge_features")
         labels = parts.data.val.labels
         if (
             isinstance(parts.task.objective, Classification)

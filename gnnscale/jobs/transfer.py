@@ -53,11 +53,20 @@ def check_transfer(data: Dataset, structural: str | None, trained: Schema) -> No
             "learned on, and this graph differs. Train again on it, or train with "
             "dataset.features=fastrp, which carries over."
         )
-    if structural and share_of_landmarks(data, trained.landmarks) < 0.5:
+    if structural not in (None, "degree") and share_of_landmarks(data, trained.landmarks) < 0.5:
         raise UserError(
             f"The model reads {structural} features, which follow from the nodes' ids, and most "
             "of the training graph's ids are not in this one. Train again on this graph."
         )
+
+
+def missing_edge_columns(trained: Schema) -> UserError:
+    relations = trained.spec.get("edge_columns", {}).values()
+    names = [encoding["name"] for encodings in relations for encoding in encodings]
+    return UserError(
+        f"The model reads the edges' {', '.join(names) or 'features'}, and this graph's edges lack "
+        "some of that. Give them as they were in training."
+    )
 
 
 def check_edges_remain(given: Schema, trained: Schema) -> None:
@@ -102,7 +111,7 @@ def _titles(types: Types | None) -> set[str]:
     return set(map(types.title, types.relations)) if types else set()
 
 
-def listed_rows(ids: pa.ChunkedArray, listing: str) -> np.ndarray:
+def listed_rows(ids: pa.ChunkedArray, listing: str, noun: str = "node") -> np.ndarray:
     """The rows of the distinct ids in a file, one a line, or joined by commas."""
     is_file = len(listing) < 256 and Path(listing).is_file()
     with reading(Path(listing), "UTF-8 text with an id on each line"):
@@ -119,7 +128,7 @@ def listed_rows(ids: pa.ChunkedArray, listing: str) -> np.ndarray:
         rows = rows[1:]
     if not len(rows) or rows.min() < 0:
         unknown = (
-            f"'{wanted[rows.argmin()]}' is neither a node's id nor a file"
+            f"'{wanted[rows.argmin()]}' is neither a {noun}'s id nor a file"
             if len(rows)
             else "It lists no id"
         )

@@ -4,6 +4,7 @@
 """
 
 from gnnscale.nn.gat import GAT
+from gnnscale.nn.gin import GIN
 from gnnscale.nn.han import HAN
 from gnnscale.nn.heads import Head
 from gnnscale.nn.hgt import HGT
@@ -16,6 +17,7 @@ from gnnscale.nn.sage import SAGE
 __all__ = [
     "GAT",
     "GCN",
+    "GIN",
     "HAN",
     "HGT",
     "SAGE",

@@ -14,6 +14,7 @@ from gnnscale.nn.layer import glorot, zeros
 from gnnscale.nn.nodes import LabelEmbedding, NodeRows
 from gnnscale.nn.typed import NodeList, Projection
 from gnnscale.transforms.quantiles import NormalScores, learn_knots
+from gnnscale.transforms.walks import ReturnChances
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class InputKinds:
     labels: bool = False
     quantiles: bool = False
     degree: bool = False
+    walks: int = 0
     is_linear: bool = False  # no key: the rows are only what is asked for, with no ReLU
 
 
@@ -55,7 +57,7 @@ class Inputs(nn.Module):
         self.is_typed = types is not None
         self.dropout = dropout
         self.hidden_dropout = hidden_dropout
-        features += kinds.degree
+        features += kinds.degree + kinds.walks
         self.projection: nn.Module | None = None
         is_implied = bool(types or kinds.ids or kinds.labels) and not kinds.is_linear
         if kinds.projection or is_implied:
@@ -83,10 +85,10 @@ class Inputs(nn.Module):
 
     def view(self, data: Dataset) -> Dataset:
         kinds = self.kinds
-        if not (kinds.quantiles or kinds.degree):
-            return data
-        knots = self.knots.cpu()
-        return NormalScores.of(knots, kinds.quantiles, kinds.degree)(data, knots)
+        if kinds.quantiles or kinds.degree:
+            knots = self.knots.cpu()
+            data = NormalScores.of(knots, kinds.quantiles, kinds.degree)(data, knots)
+        return ReturnChances(kinds.walks)(data) if kinds.walks else data
 
     def forward(self, batch: Batch, features: Table, key: ops.Key | None) -> tuple[Block, Tensor]:
         """The first block and its table: the features themselves, unless rows must be made."""

@@ -46,6 +46,14 @@ class Layer(nn.Module):
         """Whether it reads its neighbours through one linear aggregate alone."""
         return False
 
+    @classmethod
+    def reads_edge_features(cls, options: Options) -> bool:
+        """By default, where the graph has them.
+
+        A layer that takes `edge_width` reads them itself. Any other is given their mean.
+        """
+        return False
+
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         """The destinations' rows, passed through `activation`."""
         raise NotImplementedError

@@ -1,20 +1,23 @@
 """A model: its inputs, an encoder and a head."""
 
+import inspect
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
+import torch
 from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.core.batch import Batch
-from gnnscale.core.dataset import Dataset
+from gnnscale.core.dataset import Dataset, EdgeFeatures
 from gnnscale.core.graph import Graph
-from gnnscale.core.options import Options, Rate
+from gnnscale.core.options import Auto, Options, Rate, whole
 from gnnscale.core.schema import Types
 from gnnscale.core.table import Table
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
+from gnnscale.nn.edges import WithEdgeMean
 from gnnscale.nn.encoder import Encoder, Exchange
 from gnnscale.nn.heads import HeadMaker, NodeHead
 from gnnscale.nn.inputs import InputKinds, Inputs
@@ -23,7 +26,12 @@ from gnnscale.nn.norms import NormName
 from gnnscale.nn.options import Depth, Dropout, InputDropout, Width
 from gnnscale.runtime.memory import Memory
 
-NEED_EDGES = ("projection", "ids", "labels", "degree")
+NEED_EDGES = ("projection", "ids", "labels", "degree", "walks")
+
+
+def _edge_features(data: Dataset, options: Options) -> bool:
+    layer = options.get("layer")
+    return bool(data.schema.edge_features and layer and layer.reads_edge_features(options))
 
 
 def required(types: Types | None) -> Types:
@@ -65,6 +73,9 @@ class Network(nn.Module):
         labels: bool = False,
         quantiles: bool = False,
         degree: bool = False,
+        walks: Annotated[int, whole(0, 64)] = 0,
+        edge_features: Annotated[bool, Auto(_edge_features)] = False,
+        edge_width: int = 0,  # the run gives it
         correction: Rate = 0.0,
         smoothing: Rate = 0.0,
         per_relation: bool = False,  # whether a layer that can do without the types is given them
@@ -76,7 +87,20 @@ class Network(nn.Module):
         self.smoothing = smoothing
         if layer.needs_types or per_relation:
             options["types"] = required(types)
-        kinds = InputKinds(projection, ids, labels, quantiles, degree, self.has_linear_inputs)
+        self.reads_edge_features = edge_features
+        self.edge_width = edge_width
+        if edge_features and (
+            layer.has_own_activation or layer.needs_types or not layer.uses_edges
+        ):
+            raise UserError("model.edge_features is for sage, gcn, gat, gin and pyg. Remove it.")
+        if edge_features and not edge_width:
+            raise UserError("model.edge_features=true, but the graph's edges have none. Remove it.")
+        takes_edges = edge_features and "edge_width" in inspect.signature(layer).parameters
+        if takes_edges:
+            options["edge_width"] = edge_width
+        kinds = InputKinds(
+            projection, ids, labels, quantiles, degree, walks, self.has_linear_inputs
+        )
         types = types if layer.uses_edges else None
         self.inputs = Inputs(inputs, hidden, types, kinds, input_dropout, dropout)
 
@@ -86,7 +110,11 @@ class Network(nn.Module):
         stack = []
         for number, size in enumerate(pairwise(widths), 1):
             built = layer(*size, number == layers and not classifier, **options)
-            stack.append(built.with_own_map(*size) if learned_residual else built)
+            if learned_residual:
+                built = built.with_own_map(*size)
+            if edge_features and not takes_edges:
+                built = WithEdgeMean(built, edge_width, size[1])
+            stack.append(built)
         self.encoder = Encoder(
             stack,
             widths,
@@ -94,7 +122,7 @@ class Network(nn.Module):
             None if layer.has_own_activation else activation,
             norm,
             residual,
-            layer.is_linear({**options, "per_relation": per_relation}),
+            layer.is_linear({**options, "per_relation": per_relation}) and not edge_features,
             ends_hidden=classifier,
             reads_features=not self.inputs.makes_rows,
         )
@@ -132,7 +160,7 @@ class Network(nn.Module):
             bool(options.get("ids")),
             cls.is_for_nodes
             or any(options.get(key) for key in ("labels", "correction", "smoothing")),
-            cls.precomputes or bool(options.get("degree")),
+            cls.precomputes or bool(options.get("degree") or options.get("walks")),
         )
 
     @property
@@ -153,7 +181,8 @@ class Network(nn.Module):
     def reads_sizes(self) -> bool:
         """Whether a step must wait for a GPU, to learn the size of an array."""
         inputs = self.inputs
-        return self.copies_edges or inputs.is_typed or inputs.kinds.ids or inputs.kinds.labels
+        by_inputs = inputs.is_typed or inputs.kinds.ids or inputs.kinds.labels
+        return by_inputs or self.copies_edges or self.reads_edge_features
 
     @property
     def reads_sparse_features(self) -> bool:
@@ -179,10 +208,15 @@ class Network(nn.Module):
     def view(self, data: Dataset, memory: Memory) -> Dataset:
         """The graph and features that the network reads, made from the dataset's."""
         if not self.uses_edges:
-            return replace(data, graph=Graph.edgeless(data.graph.nodes))
+            return replace(data, graph=Graph.edgeless(data.graph.nodes), edge_features=None)
+        graph = data.graph
         if self.layer_class.needs_edge_ids:
-            return replace(data, graph=replace(data.graph, gives_edge_ids=True))
-        return data
+            graph = replace(graph, gives_edge_ids=True)
+        if self.reads_edge_features:  # a graph with no edges has no table for them
+            blank = EdgeFeatures(graph.indices[:0], torch.zeros(1, self.edge_width))
+            edges = data.edge_features or blank
+            graph = replace(graph, edge_rows=edges.rows, edge_table=edges.table)
+        return replace(data, graph=graph, edge_features=None)
 
     def findings(self) -> dict[str, dict[str, float]]:
         """What the trained weights say, for the result."""

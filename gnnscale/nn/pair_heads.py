@@ -12,9 +12,15 @@ CHUNK_FLOATS = 2**19  # of the hidden units of many pairs, which then stay in ca
 
 
 class PairHead(Head):
-    """`evidence` has the last axis that `EVIDENCE` counts."""
+    """`evidence` has the last axis that `EVIDENCE` counts. `features` are each pair's own."""
 
-    def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        h: Tensor,
+        rows: Tensor,
+        evidence: Tensor | None = None,
+        features: Tensor | None = None,
+    ) -> Tensor:
         raise NotImplementedError
 
     def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
@@ -25,21 +31,29 @@ class PairHead(Head):
 class DotHead(PairHead):
     """h_u . h_v + b. Where the order of like nodes counts, h_u first goes through a linear map."""
 
-    def __init__(self, width: int, outputs: int, is_ordered: bool) -> None:
+    def __init__(self, width: int, outputs: int, is_ordered: bool, features: int = 0) -> None:
         super().__init__(width, outputs)
+        self.features = nn.Linear(features, outputs, bias=False) if features else None
         self.turn = nn.Parameter(torch.eye(width)) if is_ordered else None
         self.outputs = nn.Linear(width, outputs) if outputs > 1 else None
         self.bias = nn.Parameter(torch.zeros(1))
 
-    def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        h: Tensor,
+        rows: Tensor,
+        evidence: Tensor | None = None,
+        features: Tensor | None = None,
+    ) -> Tensor:
         sources, targets = _ends(h, rows)
-        product = self._turned(sources) * targets
-        return (self.outputs(product) if self.outputs else product.sum(1, True)) + self.bias
+        product = self.turned(sources) * targets
+        scores = (self.outputs(product) if self.outputs else product.sum(1, True)) + self.bias
+        return scores + self.features(features) if self.features else scores
 
     def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
-        return F.linear(self._turned(sources), candidates).add_(self.bias)
+        return F.linear(self.turned(sources), candidates).add_(self.bias)
 
-    def _turned(self, sources: Tensor) -> Tensor:
+    def turned(self, sources: Tensor) -> Tensor:
         return sources if self.turn is None else sources @ self.turn
 
 
@@ -59,12 +73,14 @@ class ProductHead(PairHead):
         hops: int | None,
         by_cosine: bool,
         for_links: bool,
+        features: int = 0,
     ) -> None:
         super().__init__(width, outputs)
         self.product = nn.Linear(width, hidden)
         self.source = nn.Linear(width, hidden, bias=False)
         self.target = nn.Linear(width, hidden, bias=False) if is_ordered else None
         self.out = nn.Linear(hidden, outputs)
+        self.features = nn.Linear(features, hidden, bias=False) if features else None
         self.cosine = nn.Parameter(torch.ones(1)) if by_cosine else None
         if hops is not None:
             self.hops = nn.Buffer(torch.tensor(hops))  # that the evidence reaches
@@ -72,10 +88,18 @@ class ProductHead(PairHead):
             self.skip = nn.Parameter(torch.zeros(EVIDENCE, outputs))
             self.skip.data[1] = for_links  # the resource allocation index
 
-    def forward(self, h: Tensor, rows: Tensor, evidence: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        h: Tensor,
+        rows: Tensor,
+        evidence: Tensor | None = None,
+        features: Tensor | None = None,
+    ) -> Tensor:
         sources, targets = _ends(self._scaled(h), rows)
         product = sources * targets
         units = self.product(product) + self.source(sources) + (self.target or self.source)(targets)
+        if self.features:
+            units = units + self.features(features)
         scores = self._finish(units, evidence)
         return scores if self.cosine is None else scores + self.cosine * product.sum(1, True)
 

@@ -23,9 +23,19 @@ class PyG(Layer):
 
     copies_edges = True
 
-    def __init__(self, inputs: int, outputs: int, last: bool, conv: str, **options: Any) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, last: bool, conv: str, edge_width: int = 0, **options: Any
+    ) -> None:
         super().__init__()
         kind = _find(conv)
+        self.edge_width = edge_width
+        if edge_width and not self.reads_edge_features({"conv": conv}):
+            raise UserError(
+                f"model.conv={conv} takes no edge_dim, and so no edge features. Use one such as "
+                "GINEConv, GATv2Conv or TransformerConv, or say model.edge_features=false."
+            )
+        if edge_width:
+            options["edge_dim"] = edge_width
         try:
             self.conv = _build(kind, inputs, outputs, last, options)
         except (TypeError, ValueError) as error:
@@ -42,12 +52,23 @@ class PyG(Layer):
         if options["layers"] > 1:
             check_heads(options)
 
+    @classmethod
+    def reads_edge_features(cls, options: Options) -> bool:
+        return "edge_dim" in inspect.signature(_find(options["conv"])).parameters
+
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         block, rows = ops.compact(block)  # PyG expects the destinations first
         h = h.index_select(0, rows)
         destinations = ops.per_edge(block, torch.arange(block.destinations, device=h.device))
         edge_index = torch.stack([block.sources.long(), destinations])
-        return ops.activate(self.conv((h, h[: block.destinations]), edge_index), activation)
+        features = None if block.edge_table is None else block.edge_table[block.edge_rows]
+        return ops.activate(self._convolve(h, block.destinations, edge_index, features), activation)
+
+    def _convolve(
+        self, h: Tensor, destinations: int, edge_index: Tensor, features: Tensor | None
+    ) -> Tensor:
+        of_edges = {"edge_attr": features} if self.edge_width else {}
+        return self.conv((h, h[:destinations]), edge_index, **of_edges)
 
     @torch.no_grad()
     def _probe(self, name: str, inputs: int, outputs: int) -> None:
@@ -58,10 +79,12 @@ class PyG(Layer):
         linked = (torch.rand(nodes, nodes, generator=generator) < 0.4).fill_diagonal_(False)
         edge_index = linked.nonzero().T.flip(0)
         h = torch.randn(nodes, inputs, generator=generator)
+        features = torch.randn(edge_index.shape[1], self.edge_width, generator=generator)
+        is_wanted = edge_index[1] < wanted
         self.conv.eval()
         try:
-            on_block = self.conv((h, h[:wanted]), edge_index[:, edge_index[1] < wanted])
-            on_graph = self.conv((h, h), edge_index)[:wanted]
+            on_block = self._convolve(h, wanted, edge_index[:, is_wanted], features[is_wanted])
+            on_graph = self._convolve(h, nodes, edge_index, features)[:wanted]
             torch.testing.assert_close(on_block, on_graph, rtol=1e-3, atol=1e-4)
         except Exception as error:
             raise UserError(
@@ -98,9 +121,8 @@ def _build(kind: Any, inputs: int, outputs: int, last: bool, options: dict[str, 
     parameters = inspect.signature(kind).parameters
     if "nn" in parameters and "in_channels" not in parameters:  # GIN and its kin wrap an MLP
         width = max(outputs, 64)
-        return kind(
-            _Perceptron(nn.LazyLinear(width), nn.ReLU(), nn.Linear(width, outputs)), **options
-        )
+        first = nn.Linear(inputs, width) if "edge_dim" in options else nn.LazyLinear(width)
+        return kind(_Perceptron(first, nn.ReLU(), nn.Linear(width, outputs)), **options)
     if "heads" in options and "concat" in parameters:
         outputs //= 1 if last else options["heads"]
         options = {**options, "concat": not last}

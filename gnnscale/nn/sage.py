@@ -61,6 +61,10 @@ class SAGE(Layer):
     def is_linear(cls, options: Options) -> bool:
         return options.get("aggregator") not in AGGREGATORS and not options.get("per_relation")
 
+    @classmethod
+    def reads_edge_features(cls, options: Options) -> bool:
+        return True
+
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         fused = ops.IDENTITY if self.normalize else activation
         if self.aggregator is None:

@@ -13,6 +13,7 @@ from gnnscale.ops.edges import (
     induce_scopes,
     integers,
     join,
+    own_scope,
     per_edge,
     places_of,
     reached,
@@ -30,11 +31,19 @@ from gnnscale.ops.edges import (
     whole,
 )
 from gnnscale.ops.epilogue import Norm, column_moments, epilogue
-from gnnscale.ops.forms import Edges
+from gnnscale.ops.forms import PER_EDGE, Edges
 from gnnscale.ops.keys import Key
-from gnnscale.ops.linear import activate, aggregate, drop_features, linear, linear_into
+from gnnscale.ops.linear import (
+    activate,
+    aggregate,
+    block_of_lists,
+    drop_features,
+    linear,
+    linear_into,
+    sum_rows,
+)
 from gnnscale.ops.mixing import Reduce, side_by_side
-from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum
+from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum, sum_messages
 from gnnscale.ops.ordering import (
     Chunks,
     add_neighbours,
@@ -46,6 +55,7 @@ from gnnscale.ops.ordering import (
 )
 from gnnscale.ops.pairs import (
     HOST,
+    LONG_LIST,
     Balls,
     Hidden,
     find_edges,
@@ -53,15 +63,27 @@ from gnnscale.ops.pairs import (
     overlap_rows,
     overlaps,
     rank_in_rows,
+    top_of_products,
     top_of_rows,
 )
 from gnnscale.ops.precision import Precision, current_precision, products_in
-from gnnscale.ops.staging import fetch_rows, is_at_hand, moved, put, rows_read, stage, take_rows
+from gnnscale.ops.staging import (
+    fetch_rows,
+    is_at_hand,
+    moved,
+    moved_block,
+    put,
+    rows_read,
+    stage,
+    take_rows,
+)
 from gnnscale.ops.streaming import room_for_sums, stream
 
 __all__ = [
     "HOST",
     "IDENTITY",
+    "LONG_LIST",
+    "PER_EDGE",
     "Activation",
     "Balls",
     "Chunks",
@@ -79,6 +101,7 @@ __all__ = [
     "attend",
     "attend_to_queries",
     "block_of",
+    "block_of_lists",
     "column_moments",
     "compact",
     "convolve",
@@ -101,9 +124,11 @@ __all__ = [
     "linear_into",
     "maximum",
     "moved",
+    "moved_block",
     "multiplies_first",
     "overlap_rows",
     "overlaps",
+    "own_scope",
     "per_edge",
     "places_of",
     "products_in",
@@ -123,9 +148,12 @@ __all__ = [
     "split",
     "stage",
     "stream",
+    "sum_messages",
+    "sum_rows",
     "take_rows",
     "tally",
     "thin_edges",
+    "top_of_products",
     "top_of_rows",
     "trim_table",
     "uniform",

@@ -14,6 +14,7 @@ from gnnscale.ops.forms import (
     Epilogue,
     EpilogueTrace,
     Finish,
+    Messages,
     Mixing,
     Transformed,
     Transposed,
@@ -90,8 +91,15 @@ class Backend(Protocol):
 
     def attend_backward(
         self, work: Attention, back: Transposed | None, shares: Tensor, grad: Tensor, /
-    ) -> tuple[Tensor | None, Tensor, Tensor]:
-        """Gradients for the table (if `back` is given), the two vectors, and the queries."""
+    ) -> tuple[Tensor | None, Tensor, Tensor, Tensor]:
+        """Gradients for the table (if `back` is given), the vectors, the queries and the bias."""
+
+    def sum_messages(self, work: Messages, /) -> Tensor: ...
+
+    def sum_messages_backward(
+        self, work: Messages, back: Transposed, grad: Tensor, /
+    ) -> tuple[Tensor, Tensor]:
+        """Gradients for the table and the edges' map."""
 
     def maximum(self, indptr: Tensor, sources: Tensor, table: Tensor, /) -> tuple[Tensor, Tensor]:
         """The maxima, zero where there are no edges, and the table row that gave each."""

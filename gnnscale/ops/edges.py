@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnscale.core.batch import Block
+from gnnscale.core.batch import Block, Scope
 from gnnscale.core.graph import Graph
 from gnnscale.ops.backends import backend
 from gnnscale.ops.forms import Edges
@@ -19,7 +19,7 @@ def arange(count: int, like: Tensor) -> Tensor:
 
 
 def _with_data(graph: Graph, edges: Edges) -> Edges:
-    edges = edges._replace(types=graph.types, padded=graph.padded)
+    edges = edges._replace(types=graph.types, edge_table=graph.edge_table, padded=graph.padded)
     positions = edges.positions
     if positions is None:
         return edges
@@ -27,6 +27,8 @@ def _with_data(graph: Graph, edges: Edges) -> Edges:
         edges = edges._replace(relation=graph.relation.index_select(0, positions))
     if graph.weight is not None:
         edges = edges.times(graph.weight.index_select(0, positions))
+    if graph.edge_rows is not None:
+        edges = edges._replace(edge_rows=graph.edge_rows.index_select(0, positions))
     if graph.gives_edge_ids:
         ids = positions if graph.edge_ids is None else graph.edge_ids.index_select(0, positions)
         edges = edges._replace(edge_ids=ids)
@@ -171,6 +173,8 @@ def join(*lists: Edges) -> Edges:
         relation=merged([edges.relation for edges in lists]),
         types=lists[0].types,
         edge_ids=merged([edges.edge_ids for edges in lists]),
+        edge_rows=merged([edges.edge_rows for edges in lists]),
+        edge_table=lists[0].edge_table,
     )
 
 
@@ -210,6 +214,8 @@ def block_of(edges: Edges, own: Tensor, degree: Tensor, ids: Tensor | None = Non
         relation=edges.relation,
         types=edges.types,
         edge_ids=edges.edge_ids,
+        edge_rows=edges.edge_rows,
+        edge_table=edges.edge_table,
         padded=edges.padded,
     )
 
@@ -224,6 +230,8 @@ def graph_of(edges: Edges | Block, symmetric: bool = False) -> Graph:
         edges.relation,
         edges.types,
         edge_ids=edges.edge_ids,
+        edge_rows=edges.edge_rows,
+        edge_table=edges.edge_table,
         gives_edge_ids=edges.edge_ids is not None,
     )
 
@@ -245,6 +253,8 @@ def whole(graph: Graph, degree: Tensor, ids: Tensor | None = None) -> Block:
         graph.relation,
         graph.types,
         edge_ids,
+        graph.edge_rows,
+        graph.edge_table,
     )
 
 
@@ -257,3 +267,13 @@ def relation_indptr(block: Block) -> Tensor:
         minlength=count * block.destinations
     )
     return torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
+
+
+def own_scope(graph: Graph, nodes: Tensor) -> Scope:
+    """Nodes that no other points at need none of the rest of the graph."""
+    edges = in_edges(graph, nodes)
+    reached, sources = relabel(nodes, edges.sources, graph.nodes)
+    if len(reached) > len(nodes):
+        return Scope(graph, nodes)
+    apart = graph_of(edges._replace(sources=sources), graph.symmetric)
+    return Scope(apart, arange(len(nodes), nodes), nodes)

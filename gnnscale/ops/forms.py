@@ -14,6 +14,7 @@ from gnnscale.ops.arrays import Bits, Floats, Ids, Matrix, Offsets, Shorts
 CHANCE_BITS = 16  # dropout rates are multiples of 2 ** -16
 NORM_EPSILON = 1e-5  # added to a variance
 SLOPE = 0.2  # of the LeakyReLU on attention scores
+PER_EDGE = "sources", "weight", "relation", "edge_ids", "edge_rows"  # of `Edges`, and of a block
 
 
 class Mixing(NamedTuple):
@@ -121,9 +122,26 @@ class Attention(NamedTuple):
     source_vector: Matrix
     own_vector: Matrix
     queries: Matrix
+    bias: Matrix  # added to the scores: a row for each edge, then for each destination
     keep: int
     key: Offsets
     ids: Ids  # what identifies each destination to dropout
+
+
+class Messages(NamedTuple):
+    """Row v is table[own[v]] plus the sum, over its edges e from u, of
+
+    weight[e] * ReLU(table[u] + edge_table[edge_rows[e]] @ edge_map[:-1] + edge_map[-1]).
+    """
+
+    indptr: Offsets
+    sources: Ids
+    weight: Floats
+    own: Ids
+    edge_rows: Ids
+    edge_table: Matrix
+    table: Matrix
+    edge_map: Matrix
 
 
 class Transposed(NamedTuple):
@@ -145,6 +163,8 @@ class Edges(NamedTuple):
     relation: Tensor | None = None
     types: Types | None = None
     edge_ids: Tensor | None = None  # if the graph `gives_edge_ids`
+    edge_rows: Tensor | None = None
+    edge_table: Tensor | None = None
     padded: bool = False
 
     def times(self, factors: Tensor) -> "Edges":

@@ -242,3 +242,15 @@ def drop_features(table: Table, dropout: Activation, rows: Tensor | None) -> Tab
 def aggregate(block: Block, table: Tensor, reduce: Reduce, with_own: bool = False) -> Tensor:
     """Each destination's aggregate, after its own row if `with_own`. No edges give zero."""
     return transform(table, None, None, aggregation(block, reduce, with_own), block, IDENTITY)
+
+
+def sum_rows(table: Tensor, indptr: Tensor, rows: Tensor, weight: Tensor | None = None) -> Tensor:
+    """The sum of each list of the table's rows."""
+    return aggregate(block_of_lists(table, indptr, rows, weight), table, "gin")
+
+
+def block_of_lists(
+    table: Tensor, indptr: Tensor, rows: Tensor, weight: Tensor | None = None
+) -> Block:
+    """Its destinations are no rows of the table."""
+    return Block(indptr, rows, rows[:0], table.new_zeros(1).expand(len(table)), weight=weight)

@@ -9,14 +9,16 @@ from gnnscale.ops.backends import backend
 from gnnscale.ops.edges import arange
 from gnnscale.ops.forms import Mixing, Transposed
 
-Reduce = Literal["sum", "mean", "gcn"]
+Reduce = Literal["sum", "mean", "gcn", "gin"]
 
 
 def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
-    """The neighbours' aggregate, beside the own row if `with_own`. Else GCN's sums both."""
+    """The neighbours' aggregate, beside the own row if `with_own`. Else GCN's and GIN's add it."""
     mixing = Mixing.summing(block.indptr, block.sources, block.own)
     if block.weight is not None:
         mixing = mixing._replace(weight=block.weight)
+    if reduce == "gin":
+        return mixing._replace(write_halves=with_own)
     degree = block.degree.index_select(0, block.own)
     if reduce == "gcn":
         mixing = mixing._replace(row_scale=(degree + 1).rsqrt(), write_halves=with_own)

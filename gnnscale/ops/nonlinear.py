@@ -1,4 +1,4 @@
-"""Differentiable aggregations that are not linear: attention and the maximum."""
+"""Differentiable aggregations that are not linear: attention, GINE's messages and the maximum."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from gnnscale.core.batch import Block
 from gnnscale.ops.activation import key_word, survival
 from gnnscale.ops.backends import backend
-from gnnscale.ops.forms import Attention
+from gnnscale.ops.forms import Attention, Messages
 from gnnscale.ops.keys import Key
 from gnnscale.ops.mixing import transposed
 
@@ -20,6 +20,7 @@ class _Attend(torch.autograd.Function):
         table: Tensor,
         vectors: Tensor,
         queries: Tensor,
+        bias: Tensor,
         block: Block,
         dropout: float,
         key: Key | None,
@@ -30,15 +31,15 @@ class _Attend(torch.autograd.Function):
         ctx.edges = (block.indptr, block.sources, weight, block.own)
         ctx.draws = keep, key_word(key, keep, table), block.destination_ids
         out, shares = backend(table).attend(
-            Attention._make((*ctx.edges, table, *vectors, queries, *ctx.draws))
+            Attention._make((*ctx.edges, table, *vectors, queries, bias, *ctx.draws))
         )
-        ctx.save_for_backward(table, vectors, queries, shares)
+        ctx.save_for_backward(table, vectors, queries, bias, shares)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        table, vectors, queries, shares = ctx.saved_tensors
-        work = Attention._make((*ctx.edges, table, *vectors, queries, *ctx.draws))
+        table, vectors, queries, bias, shares = ctx.saved_tensors
+        work = Attention._make((*ctx.edges, table, *vectors, queries, bias, *ctx.draws))
         back = transposed(ctx.block, with_order=True) if ctx.needs_input_grad[0] else None
         return (
             *backend(grad).attend_backward(work, back, shares, grad.contiguous()),
@@ -49,15 +50,24 @@ class _Attend(torch.autograd.Function):
 
 
 def attend(
-    block: Block, table: Tensor, vectors: Tensor, dropout: float = 0.0, key: Key | None = None
+    block: Block,
+    table: Tensor,
+    vectors: Tensor,
+    dropout: float = 0.0,
+    key: Key | None = None,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """GAT's attention: each head's weighted sum over the neighbours and the destination itself.
 
     `vectors` is (2, heads, width), for the source and the destination. The table has `width`
     columns for each head, or `width` that all heads share. The heads' sums come side by side.
+    `bias` is added to the scores of each edge, and then of each destination itself.
     """
-    no_queries = table.new_empty(0, 0)
-    return _Attend.apply(table.contiguous(), vectors.contiguous(), no_queries, block, dropout, key)
+    nothing = table.new_empty(0, 0)
+    bias = nothing if bias is None else bias
+    return _Attend.apply(
+        table.contiguous(), vectors.contiguous(), nothing, bias, block, dropout, key
+    )
 
 
 def attend_to_queries(block: Block, table: Tensor, queries: Tensor, heads: int) -> Tensor:
@@ -66,7 +76,30 @@ def attend_to_queries(block: Block, table: Tensor, queries: Tensor, heads: int) 
     The table is keys, then values; no edges give zero.
     """
     shape = table.new_zeros(2, heads, queries.shape[1] // heads)
-    return _Attend.apply(table.contiguous(), shape, queries.contiguous(), block, 0.0, None)
+    no_bias = table.new_empty(0, 0)
+    return _Attend.apply(table.contiguous(), shape, queries.contiguous(), no_bias, block, 0.0, None)
+
+
+class _SumMessages(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, edge_map: Tensor, block: Block) -> Tensor:
+        weight = table.new_empty(0) if block.weight is None else block.weight
+        ctx.block = block
+        ctx.edges = block.indptr, block.sources, weight, block.own
+        ctx.edges += block.edge_rows, block.edge_table
+        ctx.save_for_backward(table, edge_map)
+        return backend(table).sum_messages(Messages._make((*ctx.edges, table, edge_map)))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        work = Messages._make((*ctx.edges, *ctx.saved_tensors))
+        back = transposed(ctx.block, with_order=True)
+        return *backend(grad).sum_messages_backward(work, back, grad.contiguous()), None
+
+
+def sum_messages(block: Block, table: Tensor, edge_map: Tensor) -> Tensor:
+    """The own row plus the sum of ReLU(h_u + W e + b). `edge_map` is W's rows, and then b."""
+    return _SumMessages.apply(table.contiguous(), edge_map, block)
 
 
 class _Maximum(torch.autograd.Function):

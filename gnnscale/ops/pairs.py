@@ -10,7 +10,8 @@ from torch import Tensor
 from gnnscale.core.batch import Block
 from gnnscale.core.graph import Graph
 from gnnscale.ops.edges import arange, ascending, compact, relabel
-from gnnscale.ops.staging import moved
+from gnnscale.ops.forms import PER_EDGE
+from gnnscale.ops.staging import moved_block
 
 HOST = torch.device("cpu")
 LONG_LIST = 256  # from which torch's top-k is the faster
@@ -80,13 +81,32 @@ def rank_in_rows(scores: Tensor, queries: Tensor, indptr: Tensor, siblings: Tens
 
 def top_of_rows(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each row's highest scores, and their columns."""
+    from gnnscale.ops.cpu import lists
+
     count = min(count, scores.shape[1])
     if count >= LONG_LIST:
         return scores.topk(count)
-    best = torch.full((len(scores), count), -torch.inf)
-    columns = torch.zeros(best.shape, dtype=torch.int32)
-    _kernels().top(scores, columns, best)
-    return best, columns
+    found = _new_lists(count, Graph.edgeless(len(scores)))
+    lists.top_of_rows(scores, found)
+    return found.scores, found.columns
+
+
+def top_of_products(
+    rows: Tensor, candidates: Tensor, count: int, barred: Graph
+) -> tuple[Tensor, Tensor]:
+    """Likewise for `rows @ candidates.T`, less each row's ascending `barred` columns."""
+    from gnnscale.ops.cpu import lists
+
+    found = _new_lists(min(count, len(candidates)), barred)
+    lists.top_of_products(rows, candidates, found)
+    return found.scores, found.columns
+
+
+def _new_lists(count: int, barred: Graph) -> Any:
+    from gnnscale.ops.cpu.lists import Lists
+
+    scores = torch.full((barred.nodes, count), -torch.inf)
+    return Lists(scores, torch.zeros_like(scores, dtype=torch.int32), barred.indptr, barred.indices)
 
 
 class Hidden(NamedTuple):
@@ -132,12 +152,12 @@ def hide_edges(block: Block, hidden: Hidden) -> Block:
     device = block.own.device
     if block.table_rows > 16 * (len(block.sources) + block.destinations):
         block, _ = compact(block)  # a step must not cost a pass over the graph
-    block = moved(block, HOST)
+    block = moved_block(block, HOST)
     rows, places = hidden.places_of(block.destination_ids)
     dropped, indptr = _hidden_in(block, rows, hidden, places)
     arrays: Any = {
         name: _without(dropped, array)
-        for name in ("sources", "weight", "relation", "edge_ids")
+        for name in PER_EDGE
         if (array := getattr(block, name)) is not None
     }
     degree = block.degree.clone()
@@ -148,7 +168,8 @@ def hide_edges(block: Block, hidden: Hidden) -> Block:
         own = block.own[rows]
         shares = degree[own] / block.degree[own]
         _kernels().rescale(block.indptr, block.weight, indptr, arrays["weight"], rows.int(), shares)
-    return moved(replace(block, indptr=indptr, degree=degree, fixed_table=None, **arrays), device)
+    shown = replace(block, indptr=indptr, degree=degree, fixed_table=None, **arrays)
+    return moved_block(shown, device)
 
 
 def _hidden_in(block: Block, rows: Tensor, hidden: Hidden, places: Tensor) -> tuple[Tensor, Tensor]:

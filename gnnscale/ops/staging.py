@@ -10,7 +10,7 @@ from gnnscale.core.batch import Block
 from gnnscale.core.disk import DiskRows
 from gnnscale.core.sparse import SparseRows
 from gnnscale.core.table import Table
-from gnnscale.ops.edges import compact, in_edges
+from gnnscale.ops.edges import arange, compact, in_edges
 
 Holder = TypeVar("Holder")
 
@@ -31,6 +31,17 @@ def moved(holder: Holder, device: torch.device, pinned: bool = False) -> Holder:
         if any(new[name] is not old[name] for name in old):
             return replace(value, **new)  # type: ignore[type-var,return-value]
     return holder
+
+
+def moved_block(block: Block, device: torch.device, pinned: bool = False) -> Block:
+    """Of a large table of edge features, only the block's own rows are moved."""
+    table = block.edge_table
+    rows = block.edge_rows
+    is_elsewhere = block.own.device.type != device.type
+    if is_elsewhere and table is not None and rows is not None and len(table) > len(rows):
+        table = table.index_select(0, rows)
+        block = replace(block, edge_rows=arange(len(rows), rows), edge_table=table)
+    return moved(block, device, pinned)
 
 
 @overload
@@ -71,7 +82,7 @@ def stage(block: Block, table: Table, device: torch.device) -> tuple[Block, Tabl
     if not is_at_hand(table, device):
         block, rows = compact(block)
         table = fetch_rows(table, rows, device)
-    return moved(block, device, pinned=True), table
+    return moved_block(block, device, pinned=True), table
 
 
 def rows_read(block: Block) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gnnscale.errors import UserError
 from gnnscale.readers import splits
+from gnnscale.readers.codes import Coded
 from gnnscale.readers.labels import labels_of_array, usable
 from gnnscale.readers.matrix import Matrix
 from gnnscale.readers.names import position, some
@@ -15,14 +16,24 @@ from gnnscale.readers.reading import sparse_edges, sparse_features, whole_number
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.typed import NodePart
 from gnnscale.store.labels import Labels, Split
-from gnnscale.store.source import EdgeChunk, RawGraph, edge_chunks, row_chunks
+from gnnscale.store.source import (
+    EdgeChunk,
+    Encoded,
+    RawGraph,
+    edge_chunks,
+    row_chunks,
+    with_features,
+)
 
 FEATURES = ["x", "features", "feature", "feat", "node_features", "node_feat", "attr_matrix"]
 FEATURES += ["attributes", "feats", "fea"]
 LABELS = ("y", "labels", "label", "node_labels", "node_label", "target", "group", "gnd")
+GRAPH_LABELS = ("graph_labels", "graph_label")
 EDGES = ("edge_index", "edges")
 ADJACENCY = ("adj", "adj_matrix", "adjacency", "network", "net", "a")
 WEIGHTS = ("edge_weight", "edge_weights", "edge_attr")
+EDGE_FEATURES = ("edge_attr", "edge_feat", "edge_features")
+MOST_LEARNED = 2**20  # edges, that an encoding is learned from
 MOST_CHECKED_CELLS = 2**24  # of sparse features, which are checked and scaled in full
 _CSR = ("indptr", "indices", "data", "shape")
 
@@ -88,6 +99,7 @@ def read_arrays(
     arrays = Arrays(origin, content, options, spec)
     nodes = count_nodes(arrays)
     chunks = read_edges(arrays) if edges is None else edges
+    chunks = with_features(chunks, read_edge_features(arrays, "edge"))
     labels, split = read_targets(arrays, nodes, options.label)
     features = read_features(arrays, "node", nodes, labels, split).features
     ids = arrays.get("node_names", "node_ids")
@@ -141,8 +153,9 @@ def _weights(arrays: Arrays, edges: int) -> np.ndarray | None:
         return None
     weights = arrays.require(name, "dataset.weight")
     fits = weights.shape in ((edges,), (edges, 1)) and weights.dtype.kind in "biuf"
-    if name == "edge_attr" and not is_named and not (fits and (weights >= 0).all()):
-        arrays.notes.append("edge_attr is not read: only one number an edge, 0 or more, can be")
+    is_feature = arrays.options.edge_features or arrays.options.subject == "graphs"
+    if name == "edge_attr" and not is_named and (is_feature or not (fits and (weights >= 0).all())):
+        arrays.used.remove(name)
         return None
     if not fits:
         raise UserError(
@@ -150,27 +163,68 @@ def _weights(arrays: Arrays, edges: int) -> np.ndarray | None:
             "Give one for each."
         )
     if name == "edge_attr":
-        arrays.notes.append("edge_attr is the edges' weight; dataset.weight=false ignores it")
+        arrays.notes.append(
+            "edge_attr is the edges' weight; dataset.edge_features=true makes it a feature"
+        )
     return weights.reshape(-1)
+
+
+def read_edge_features(arrays: Arrays, relation: str) -> Encoded | None:
+    """After the edges, whose weights may have taken the array."""
+    options = arrays.options
+    wish = options.edge_features
+    if wish is False or (options.saved and relation not in arrays.spec.codes):
+        return None
+    if isinstance(wish, list) and wish:
+        named = [arrays.require(name, "dataset.edge_features") for name in wish]
+    else:
+        name = arrays.name_of(*EDGE_FEATURES)
+        named = [arrays.require(name, "")] if name and name not in arrays.used else []
+    codes = arrays.get("edge_codes")
+    if not named and codes is None:
+        return None
+    ends = arrays.get(*EDGES)
+    counts = arrays.get("num_edges_list")
+    count = ends.size // 2 if ends is not None else -1 if counts is None else int(counts.sum())
+    for each in named if codes is None else [*named, codes]:
+        if each.shape[:1] != (count,) or each.dtype.kind not in "biuf":
+            raise UserError(
+                f"{arrays.origin}: the edge features are {each.dtype} of shape {each.shape}, but "
+                "need a row of numbers for each edge of edge_index. Correct them, or say "
+                "dataset.edge_features=false."
+            )
+    if not count or not all(each.size for each in named):
+        return None
+    values = np.column_stack(named) if len(named) > 1 else next(iter(named), None)
+    coded = Coded(f"{arrays.origin}'s edge features", values, codes)
+    if not options.saved:
+        arrays.spec.codes[relation] = coded.learn(np.arange(0, count, count // MOST_LEARNED + 1))
+    coded.use(arrays.spec.codes[relation])
+    return Encoded(coded.width, lambda rows: coded.rows(rows).toarray())
 
 
 def read_targets(arrays: Arrays, nodes: int, name: object) -> tuple[Labels | None, Split | None]:
     options = arrays.options
     if options.trained_on:
         return None, None
-    y = arrays.get(*LABELS) if name is None else arrays.require(name, "dataset.label")
+    noun = "graph" if options.subject == "graphs" else "node"
+    y = (
+        arrays.get(*LABELS, *GRAPH_LABELS)
+        if name is None
+        else arrays.require(name, "dataset.label")
+    )
     if y is None:
         return None, None
     if y.shape[:1] != (nodes,):
         raise UserError(
-            f"{arrays.origin} has labels of shape {y.shape} for {nodes:,} nodes. Give one for "
-            "each node, and -1 where it is unknown."
+            f"{arrays.origin} has labels of shape {y.shape} for {nodes:,} {noun}s. Give one for "
+            f"each {noun}, and -1 where it is unknown."
         )
     split = read_split(arrays, nodes)
     classes = arrays.get("class_names")
     names = None if classes is None else classes.astype(str).tolist()
     labels = usable(labels_of_array(arrays.origin, y, split, options, names), arrays.spec)
-    return labels, labels.settle(arrays.origin, split, options.split_seed)
+    return labels, splits.settled(arrays.origin, labels, split, options)
 
 
 def read_split(arrays: Arrays, nodes: int) -> Split | None:
@@ -182,7 +236,7 @@ def read_split(arrays: Arrays, nodes: int) -> Split | None:
     several = splits.numbered_parts(sorted(names, key=lambda name: "mask" not in name))
     by_word = arrays.require("split", "the split") if "split" in names and not several else None
     if wish == "random" or (wish is None and not several and by_word is None):
-        arrays.notes.append(splits.DRAWN)
+        arrays.notes.append(splits.drawn(arrays.options))
         return None
     if by_word is not None:
         words = np.char.lower(by_word.astype(str)).tolist()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gnnscale.errors import UserError
-from gnnscale.readers import layouts, ogb
+from gnnscale.readers import layouts, ogb, tu
 from gnnscale.readers.names import some, stem_of, words
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.splits import part_named, part_of_file
@@ -26,6 +26,8 @@ _UNSUPPORTED = re.compile(
 )
 _EDGE_WORDS = re.compile(r"edge|link|cites|relation|connection|adj|\.mtx")
 _NODE_WORDS = re.compile(r"node|vert(ex|ices)|content|label|target|feature|attribute")
+_MEMBER_WORDS = re.compile(r"member")
+_EXAMPLE_WORDS = re.compile(r"example|label|target|graphs|molecules|classes")
 _NOT_FEATURES = re.compile(
     r"label|target|class|mask|split|pred|meta|config|info|result|role|edge|idx|(\b|_)(y|ids?)(\b|_)"
 )
@@ -37,18 +39,25 @@ _OF_A_RUN = re.compile(
 
 @dataclass
 class GraphFiles:
-    layout: str  # tables, ogb, saint, or one of PACKED
+    layout: str  # tables, ogb, tu, saint, or one of PACKED
     whole: list[Path] = field(default_factory=list)  # for all but tables
     edges: dict[Relation, list[Path]] = field(default_factory=dict)
     nodes: dict[str, list[Path]] = field(default_factory=dict)
     features: Path | None = None
+    examples: Path | None = None
+    members: Path | None = None
     splits: list[Path] = field(default_factory=list)
     spare: list[Path] = field(default_factory=list)  # tables whose cells will tell what they are
     unused: dict[Path, str] = field(default_factory=dict)  # with the reason
 
     def used(self) -> list[Path]:
         tables = [path for paths in (*self.edges.values(), *self.nodes.values()) for path in paths]
-        return [*self.whole, *tables, *listed(self.features), *self.splits]
+        return [
+            *self.whole,
+            *tables,
+            *filter(None, (self.features, self.examples, self.members)),
+            *self.splits,
+        ]
 
     def paths(self) -> list[Path]:
         """The files on disk that reading may depend on."""
@@ -68,6 +77,8 @@ class GraphFiles:
 def find_files(options: FileOptions) -> GraphFiles:
     place = Path(options.path) if options.path else None
     if place and not options.edges and (whole := _whole_graph(place)):
+        if whole.layout == "tu" and str(options.split).endswith(SPLIT_ENDINGS):
+            whole.splits = [Path(str(options.split))]
         return whole
     found = _named_files(options)
     sheets = workbook.sheets_of(place) if place and workbook.file_of(place) == place else []
@@ -101,6 +112,8 @@ def _named_files(options: FileOptions) -> GraphFiles:
         found.nodes = {kind: paths(each) for kind, each in options.nodes.items()}
     elif options.nodes:
         found.nodes = {PLAIN[0]: paths(options.nodes)}
+    found.examples = next(iter(paths(options.examples)), None)
+    found.members = next(iter(paths(options.members)), None)
     if str(options.features).endswith(FEATURE_ENDINGS):
         found.features = Path(str(options.features))
     if str(options.split).endswith(SPLIT_ENDINGS):
@@ -125,6 +138,9 @@ def _whole_graph(place: Path) -> GraphFiles | None:
         return GraphFiles(layout, [place]) if layout else None
     if ogb.is_ogb(place):
         return GraphFiles("ogb", sorted([*place.glob("raw/*"), *place.glob("split/*/*")]))
+    if files := tu.tu_files(place):
+        beside = {*place.iterdir(), *files[0].parent.iterdir()}
+        return GraphFiles("tu", files, splits=_split_files(sorted(beside)))
     if (place / layouts.SAINT_FILES[0]).exists():
         if missing := [name for name in layouts.SAINT_FILES if not (place / name).exists()]:
             raise UserError(f"{place} looks like a GraphSAINT folder, but lacks {missing[0]}.")
@@ -186,6 +202,11 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
     if not found.splits:
         found.splits = _files_by_part(entries) or _split_files(entries)
     tables = [path for path in entries if _is_table(path) and path not in found.splits]
+    if options.subject == "graphs":
+        found.members = found.members or _one_named(folder, tables, _MEMBER_WORDS, "members")
+        tables = [path for path in tables if path != found.members]
+        found.examples = found.examples or _one_named(folder, tables, _EXAMPLE_WORDS, "examples")
+        tables = [path for path in tables if path != found.examples]
     relations = {_relation(_stem(p)): [p] for p in tables if _stem(p).count("__") == 2}
     if (relations or found.edges) and PLAIN not in found.edges:
         found.edges = found.edges or relations
@@ -202,6 +223,7 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
         lone = [path for path in tables if path not in found.used() and part_named(stem_of(path))]
         found.splits = found.splits or lone
         parts = [path for path in found.splits if _is_table(path)]  # they may hold columns too
+        parts = [] if options.subject == "graphs" else parts
         if parts and not found.nodes:
             found.nodes = {PLAIN[0]: sorted(parts, key=lambda path: part_of_file(path) != "train")}
         elif not options.nodes:
@@ -218,6 +240,19 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
             found.unused[path] = "no key names it"
         else:
             found.unused[path] = "a folder" if path.is_dir() else "not a table of a supported kind"
+
+
+def _one_named(folder: Path, tables: list[Path], pattern: re.Pattern[str], key: str) -> Path | None:
+    named = [path for path in tables if pattern.search(path.name.lower())]
+    named = [path for path in named if not re.search("node|edge", path.name.lower())] or (
+        named if key == "members" else []
+    )
+    if len(named) > 1:
+        raise UserError(
+            f"Which file in {folder} is the table of {key}? By the names, it could be "
+            f"{' or '.join(path.name for path in named)}. Name it with dataset.{key}=FILE."
+        )
+    return next(iter(named), None)
 
 
 def _files_by_part(paths: list[Path]) -> list[Path]:

@@ -1,9 +1,10 @@
 """How a user's files are to be read. A key that is None is settled by the data, or asked for."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
-from gnnscale.core.options import Name
+from gnnscale.core.options import Name, whole
+from gnnscale.errors import UserError
 from gnnscale.store.source import LabelWish, Source, Subject
 
 Paths = Name | list[Name]
@@ -22,6 +23,20 @@ class ReadOptions(Source):
     ignore: list[Name] = field(default_factory=list)
     keep: list[Name] = field(default_factory=list)
     accept_changes: bool = False
+    edge_features: bool | list[Name] | None = None
+    folds: Annotated[int, whole(2, 1000)] | None = None
+    fold: int = 0  # no key: with `folds`, it is what `split` says
+    subject: Subject = "nodes"  # the task's, and no key
+
+    def __post_init__(self) -> None:
+        if self.folds and self.split != "random":
+            if self.split is not None and str(self.split) not in map(str, range(self.folds)):
+                raise UserError(
+                    f"With dataset.folds={self.folds}, dataset.split is a fold's number, from 0 "
+                    f"to {self.folds - 1}, and not {self.split}."
+                )
+            self.fold = int(self.split or 0)
+            self.split = "random"
 
 
 @dataclass(kw_only=True)
@@ -43,7 +58,9 @@ class FileOptions(ReadOptions):
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["day_first", "month_first"] | None = None
     quotes: bool | None = None
-    subject: Subject = "nodes"  # the task's, and no key
+    examples: Name | None = None
+    members: Name | None = None
+    graph_id: Name | None = None
 
 
 def listed(setting: object) -> list:

@@ -15,11 +15,18 @@ from torch_geometric.data import Data, HeteroData, feature_store, graph_store, s
 from torch_geometric.data import data as plain
 
 from gnnscale.errors import UserError
-from gnnscale.readers.arrays import Arrays, read_arrays, read_edges, read_features, read_targets
+from gnnscale.readers.arrays import (
+    Arrays,
+    read_edge_features,
+    read_edges,
+    read_features,
+    read_targets,
+)
+from gnnscale.readers.collections import read_one_or_many, several_graphs
 from gnnscale.readers.options import ReadOptions
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.typed import EdgePart, typed_graph
-from gnnscale.store.source import RawGraph
+from gnnscale.store.source import RawGraph, with_features
 
 
 def _dictionary(*_: object) -> dict[Any, Any]:
@@ -90,12 +97,43 @@ def read_object(
     origin: str, graph: Any, options: ReadOptions, split: dict[str, Any] | None = None
 ) -> RawGraph:
     """`split` is what OGB's datasets keep apart from the graph."""
+    if isinstance(graph, list) and graph and all(isinstance(each, Data) for each in graph):
+        if options.subject != "graphs":
+            raise several_graphs(origin, len(graph))
+        arrays = joined_arrays(origin, graph) | _split_arrays(split or {}, None)
+        return read_one_or_many(origin, arrays, options)
     if isinstance(graph, HeteroData):
         return _read_typed(origin, graph, options, split or {})
     if not isinstance(graph, Data):
         raise UserError(f"{origin} holds a {type(graph).__name__}, not a PyG Data or HeteroData.")
     arrays = arrays_of(graph._store) | {"num_nodes": np.array(graph.num_nodes or 0)}
-    return read_arrays(origin, arrays | _split_arrays(split or {}, None), options)
+    return read_one_or_many(origin, arrays | _split_arrays(split or {}, None), options)
+
+
+def joined_arrays(origin: str, graphs: list[Any]) -> dict[str, np.ndarray]:
+    """As OGB keeps a collection."""
+    parts = [arrays_of(graph._store) for graph in graphs]
+    for part in parts:
+        part.setdefault("edge_index", np.empty((2, 0), np.int64))
+    edges = [part["edge_index"].shape[-1] for part in parts]
+    arrays = {
+        "num_nodes_list": np.array([graph.num_nodes or 0 for graph in graphs]),
+        "num_edges_list": np.array(edges),
+    }
+    for name in ("x", "y", "edge_index", "edge_weight", "edge_attr"):
+        # A graph with no edges often has no array for them, or one of another shape.
+        having = [p for p, count in zip(parts, edges, strict=True) if count or name[:4] != "edge"]
+        if not any(name in part for part in having):
+            continue
+        try:
+            each = [part[name].reshape(1, -1) if name == "y" else part[name] for part in having]
+            arrays[name] = np.concatenate(each, int(name == "edge_index"))
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"{origin}: the graphs do not all have '{name}', or not in one shape. Give each "
+                "the same kind; y is the whole graph's label."
+            ) from error
+    return {"edge_index": np.empty((2, 0), np.int64)} | arrays
 
 
 def _split_arrays(split: dict[str, Any], kind: str | None) -> dict[str, np.ndarray]:
@@ -116,10 +154,15 @@ def _read_typed(origin: str, graph: Any, options: ReadOptions, given: dict[str, 
     for kind in graph.node_types:
         targets = (labels, split) if kind == labelled else (None, None)
         parts[kind] = read_features(arrays[kind], kind, graph[kind].num_nodes or 0, *targets)
-    links = [
-        EdgePart(kind[0], kind[1], kind[2], read_edges(arrays[kind]), _has_reverse(contents, kind))
-        for kind in graph.edge_types
-    ]
+    links = []
+    for kind in graph.edge_types:
+        edges = read_edges(arrays[kind])
+        features = read_edge_features(arrays[kind], "__".join(kind))
+        chunks = with_features(edges, features)
+        width = features.width if features else 0
+        links.append(
+            EdgePart(kind[0], kind[1], kind[2], chunks, _has_reverse(contents, kind), width)
+        )
     raw = typed_graph(origin, parts, links, labelled, labels, split, options.directed)
     notes = [f"{kind}: {note}" for kind, each in arrays.items() for note in each.described()]
     return replace(raw, notes=notes, spec=spec.to_json())

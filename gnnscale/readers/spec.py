@@ -18,6 +18,9 @@ class Spec:
     rows_of: str | None = None  # the relation whose table's rows are the examples
     split: list[str] | None = None  # its columns or files; none, if it is drawn
     columns: dict[str, list[Encoding]] | None = None  # each node type's features; None for arrays
+    edge_columns: dict[str, list[Encoding]] = field(default_factory=dict)  # of each relation
+    codes: dict[str, Encoding] = field(default_factory=dict)  # of arrays with category codes
+    graph_id: str | None = None  # the node table's column, in a collection
     matrix: int | None = None  # the width of the features that come in a file beside the tables
     matrix_lists: str | None = None  # whether a .json holds vectors or sets
     scalings: dict[str, Encoding] = field(default_factory=dict)  # of each node type's matrix

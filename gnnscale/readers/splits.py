@@ -1,14 +1,15 @@
 """A split, as lists of nodes or as masks, and the choice among several."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gnnscale.errors import UserError
 from gnnscale.readers.names import some, stem_of, words
-from gnnscale.readers.reading import whole_numbers
-from gnnscale.store.labels import Split
+from gnnscale.readers.options import ReadOptions
+from gnnscale.readers.reading import Npz, read_json, reading, whole_numbers
+from gnnscale.store.labels import Labels, Split, draw_fold
 
 PART_OF = {
     **dict.fromkeys(["train", "training", "tr"], "train"),
@@ -17,7 +18,18 @@ PART_OF = {
 }
 _BESIDE_A_PART = {"mask", "masks", "idx", "index", "indices", "id", "ids", "node", "nodes"}
 _BESIDE_A_PART |= {"is", "in", "set", "split", "flag", "nid"}
-DRAWN = "the split is drawn, 60/20/20, by dataset.split_seed"
+
+
+def drawn(options: ReadOptions) -> str:
+    """A note for the user."""
+    shares = f"as fold {options.fold} of {options.folds}" if options.folds else "60/20/20"
+    return f"the split is drawn, {shares}, by dataset.split_seed"
+
+
+def settled(origin: str, labels: Labels, split: Split | None, options: ReadOptions) -> Split:
+    if split is None and options.folds:
+        split = draw_fold(labels.strata, options.split_seed, options.fold, options.folds)
+    return labels.settle(origin, split, options.split_seed, options.subject.removesuffix("s"))
 
 
 def part_named(name: str) -> str | None:
@@ -117,3 +129,25 @@ def complete(origin: str, parts: dict[str, np.ndarray]) -> Split:
     shuffled = np.random.default_rng(0).permutation(parts["train"])
     val, train = np.split(shuffled, [-(-len(shuffled) // 5)])
     return Split(train, val, parts["test"])
+
+
+def splits_in(path: Path) -> list[dict[str, np.ndarray]]:
+    """Of an .npz or .json file, which may be a list of folds."""
+    content = Npz(path) if path.suffix == ".npz" else read_json(path)
+    with reading(path, "lists named train, val and test"):
+        found = [_parts_in(each) for each in (content if isinstance(content, list) else [content])]
+        if not found or not all(found):
+            raise ValueError("it has none")
+        return found
+
+
+def _parts_in(content: Mapping[str, object]) -> dict[str, np.ndarray]:
+    """A fold may have its training and validation parts one level down."""
+    parts = {}
+    for name, value in content.items():
+        inner = value[0] if isinstance(value, list) and value else value
+        if part := part_named(name):
+            parts[part] = np.asarray(value)
+        elif isinstance(inner, dict):
+            parts = _parts_in(inner) | parts
+    return parts

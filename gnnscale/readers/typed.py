@@ -27,6 +27,7 @@ class EdgePart:
     destination: str
     edges: Iterable[EdgeChunk]  # numbered within each end's type
     is_reverse: bool = False  # of a relation that is there already, or has one that is
+    width: int = 0  # of its edges' features
 
 
 def typed_graph(
@@ -39,7 +40,7 @@ def typed_graph(
     directed: bool,
 ) -> RawGraph:
     """Unless `directed`, a relation between two types gets a `rev_` twin, and one within a type
-    runs both ways.
+    runs both ways. Each relation's edge features have columns of their own.
     """
     names = list(parts)
     starts = [0, *accumulate(part.nodes for part in parts.values())]
@@ -65,15 +66,18 @@ def typed_graph(
     )
 
     def edges() -> Iterator[EdgeChunk]:
-        for link, (number, reverse) in zip(links, numbers, strict=True):
+        firsts = [0, *accumulate(link.width for link in links)]
+        for link, (number, reverse), first in zip(links, numbers, firsts, strict=False):
             relation = relations[number]
             sizes = (parts[link.source].nodes, parts[link.destination].nodes)
             for chunk in check_edges(f"{origin}, {types.title(relation)}", link.edges, *sizes):
                 sources = chunk.sources.astype(np.int64) + starts[relation.source]
                 destinations = chunk.destinations.astype(np.int64) + starts[relation.destination]
-                yield EdgeChunk(sources, destinations, chunk.weights, number)
+                padding = [(0, 0), (first, firsts[-1] - first - link.width)]
+                own = None if chunk.features is None else np.pad(chunk.features, padding)
+                yield EdgeChunk(sources, destinations, chunk.weights, number, own)
                 if reverse is not None:
-                    yield EdgeChunk(destinations, sources, chunk.weights, reverse)
+                    yield EdgeChunk(destinations, sources, chunk.weights, reverse, own)
 
     def features() -> Iterator[np.ndarray]:
         widest = max(1, *types.widths)

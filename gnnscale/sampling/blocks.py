@@ -1,6 +1,7 @@
 """Grow blocks outwards from the seeds, a hop at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -36,6 +37,11 @@ def exact_blocks(
         if len(blocks) == depth - 1 and ids is None:
             return [block, *blocks]
         compacted, frontier = ops.compact(block)
+        if len(frontier) == block.destinations < NEARLY_ALL * graph.nodes:  # they are whole graphs
+            return [
+                *[replace(compacted, symmetric=graph.symmetric)] * (depth - len(blocks)),
+                *blocks,
+            ]
         if len(frontier) > NEARLY_ALL * graph.nodes:
             whole = ops.whole(graph, degree, ids)
             return [*[whole] * (depth - 1 - len(blocks)), block, *blocks]

@@ -25,7 +25,11 @@ class Full(Sampler):
     forgets_edges = True
 
     def __init__(
-        self, data: Unlabelled, depth: int, repeats: Count | None = None, batch_size: Count | None = None
+        self,
+        data: Unlabelled,
+        depth: int,
+        repeats: Count | None = None,
+        batch_size: Count | None = None,
     ) -> None:
         size = min(batch_size or data.examples, data.examples)
         super().__init__(data, depth, ops.arange(data.examples, data.train), size)
@@ -76,6 +80,6 @@ class Full(Sampler):
     def _renumbered(self) -> Renumbered | None:
         graph = self.graph
         pays = graph.edges >= MANY_EDGES and graph.nodes >= MANY_NODES
-        if not pays or graph.has_edge_data or not graph.indptr.is_cpu:
+        if not pays or self.data.is_collection or graph.has_edge_data or not graph.indptr.is_cpu:
             return None
         return ByCommunity()(graph, self.data.folder)

@@ -1,6 +1,7 @@
 """Samplers that choose the edges of each hop: neighbour sampling and LABOR."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Any
 
 from torch import Tensor
@@ -12,7 +13,7 @@ from gnnscale.core.options import Auto, Count, Options, Rule, whole
 from gnnscale.core.schema import Types
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
-from gnnscale.sampling.blocks import sampled_blocks
+from gnnscale.sampling.blocks import exact_blocks, sampled_blocks
 from gnnscale.sampling.sampler import Sampler, Unlabelled
 
 
@@ -106,6 +107,20 @@ class FanoutSampler(HopSampler):
 
 class Neighbor(FanoutSampler):
     """GraphSAGE's sampler (Hamilton, Ying and Leskovec, 2017)."""
+
+    def batch(self, items: Tensor, key: ops.Key) -> Batch:
+        if not self._takes_whole_graphs:
+            return super().batch(items, key)
+        graph = self.graph
+        return Batch(exact_blocks(graph, items, self.depth, graph.weighted_degree), items)
+
+    @cached_property
+    def _takes_whole_graphs(self) -> bool:
+        """Then every layer shares one block."""
+        if not self.data.is_collection or type(self).draw is not FanoutSampler.draw:
+            return False
+        most = int(self.graph.degree.max())
+        return all(fanout < 0 or fanout >= most for fanout in self.fanouts)
 
     def fixed_rows(self) -> list[int] | None:
         if self.by_relation or (min(self.fanouts) < 0 and self.graph.edges):

@@ -31,6 +31,7 @@ class Unlabelled:
     examples: int  # how many of those there are
     folder: Path | None = None  # where what is derived from the graph is cached
     memory: Memory = field(default_factory=Memory)
+    is_collection: bool = False  # whether each example is a whole graph
 
     @cached_property
     def features(self) -> Tensor:
@@ -40,7 +41,15 @@ class Unlabelled:
     @classmethod
     def of(cls, data: Dataset, memory: Memory) -> "Unlabelled":
         nodes = ops.ascending(data.train.nodes.flatten())
-        return cls(data.graph, data.features, nodes, len(data.train), data.folder, memory)
+        return cls(
+            data.graph,
+            data.features,
+            nodes,
+            len(data.train),
+            data.folder,
+            memory,
+            data.schema.is_collection,
+        )
 
 
 class Sampler:

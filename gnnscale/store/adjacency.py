@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gnnscale import ops
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Types
 from gnnscale.errors import UserError
@@ -134,6 +135,19 @@ def read_adjacency(folder: Path, symmetric: bool, types: Types | None = None) ->
         else torch.zeros_like(indices, dtype=torch.uint8)
     )
     return Graph(indptr[::count].contiguous(), indices, symmetric, weight, relation, types, indptr)
+
+
+def edges_of(graph: Graph) -> Iterator[EdgeChunk]:
+    for nodes in ops.split(graph, ops.arange(graph.nodes, graph.indices), CHUNK, 1, 1):
+        edges = ops.in_edges(graph, nodes)
+        yield EdgeChunk(
+            edges.sources.numpy(),
+            ops.per_edge(edges, nodes).numpy(),
+            None if edges.weight is None else edges.weight.numpy(),
+            np.zeros(len(edges.sources), np.uint8)
+            if edges.relation is None
+            else edges.relation.numpy(),
+        )
 
 
 def _keys(chunk: EdgeChunk, relations: int, both_ways: bool) -> Sorted:

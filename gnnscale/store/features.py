@@ -27,7 +27,11 @@ def write_features(raw: RawGraph, folder: Path, half: bool) -> int:
     """Return their width. Unless the reader knows how full they are, the first chunk decides."""
     may_be_sparse = not half and not raw.types
     given = raw.features
-    if may_be_sparse and isinstance(given, SparseChunks) and _is_sparse(given.width, given.density):
+    if (
+        may_be_sparse
+        and isinstance(given, SparseChunks)
+        and (given.are_flags or _is_sparse(given.width, given.density))
+    ):
         _write_sparse(folder, map(_compressed, _checked(raw, given.compressed(), np.float32)))
         return given.width
     chunks = _checked(raw, given, np.float16 if half else np.float32)
@@ -42,12 +46,12 @@ def write_features(raw: RawGraph, folder: Path, half: bool) -> int:
     return width
 
 
-def write_like(folder: Path, chunks: Iterable[Table], like: Table) -> None:
-    """Rows of any form, in the form of `like`."""
+def write_like(folder: Path, chunks: Iterable[Table], like: Table, more: int = 0) -> None:
+    """Rows of any form, in the form of `like`, with so many `more` columns."""
     if isinstance(like, SparseRows):
         _write_sparse(folder, (c if isinstance(c, SparseRows) else _compressed(c) for c in chunks))
     else:
-        write_array(folder / DENSE, chunks, f"f{like.dtype.itemsize}", like.shape[1])
+        write_array(folder / DENSE, chunks, f"f{like.dtype.itemsize}", like.shape[1] + more)
 
 
 def read_features(folder: Path, width: int) -> Table:

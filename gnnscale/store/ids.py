@@ -71,13 +71,13 @@ def hashes(texts: pa.Array) -> np.ndarray:
     return fingerprints(starts, np.frombuffer(content or b"", np.uint8))
 
 
-def write_ids(folder: Path, ids: Any, kind: int | None = None) -> None:
+def write_ids(folder: Path, ids: Any, kind: int | str | None = None) -> None:
     table = pa.table({"id": ids})
     with pa.ipc.new_file(_path(folder, kind), table.schema) as writer:
         writer.write_table(table)
 
 
-def _path(folder: Path, kind: int | None) -> Path:
+def _path(folder: Path, kind: int | str | None) -> Path:
     return folder / ("ids.arrow" if kind is None else f"ids_{kind}.arrow")
 
 
@@ -93,6 +93,14 @@ def read_ids(data: Dataset, kind: int | None = None) -> pa.ChunkedArray:
         count = len(data.schema.labelled_nodes)
     else:
         count = types.starts[kind + 1] - types.starts[kind]
+    return _stored_ids(data, kind, count)
+
+
+def read_set_ids(data: Dataset) -> pa.ChunkedArray:
+    return _stored_ids(data, "sets", data.schema.sets)
+
+
+def _stored_ids(data: Dataset, kind: int | str | None, count: int) -> pa.ChunkedArray:
     if data.store and _path(data.store, kind).exists():
         return pa.ipc.open_file(pa.memory_map(str(_path(data.store, kind)))).read_all()["id"]
     return pa.chunked_array([np.arange(count)]).cast(pa.string())

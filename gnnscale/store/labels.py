@@ -96,7 +96,9 @@ class Labels:
         if y.ndim == 2:
             several = cls.of_columns(origin, y, task, names or list(map(str, range(y.shape[1]))))
             is_set = several.values == 1
-            if several.kind == "regression" or task == "multilabel" or (is_set.sum(1) > 1).any():
+            has_gaps = task == "auto" and (several.values[several.known] == UNKNOWN_FLAG).any()
+            is_several = task == "multilabel" or has_gaps or (is_set.sum(1) > 1).any()
+            if several.kind == "regression" or is_several:
                 return several
             y = np.where(is_set.any(1), is_set.argmax(1), -1)  # one-hot
             task = "classes"
@@ -109,32 +111,35 @@ class Labels:
             return cls.of_classes(origin, numbers, [names[int(code)] for code in found])
         return cls.of_classes(origin, numbers, [f"{code:.15g}" for code in found.tolist()])
 
-    def settle(self, origin: str, split: Split | None, seed: int) -> Split:
+    @property
+    def strata(self) -> np.ndarray:
+        return self.values if self.kind == "classes" else np.where(self.known, 0, -1)
+
+    def settle(self, origin: str, split: Split | None, seed: int, noun: str = "node") -> Split:
         """The split's labelled nodes, ascending.
 
         No part may be empty or share a node with another.
         """
         if split is None:
-            strata = self.values if self.kind == "classes" else np.where(self.known, 0, -1)
-            split = draw_split(strata, seed)
+            split = draw_split(self.strata, seed)
         owner = np.full(len(self.known), -1, np.int8)
         for number, (name, nodes) in enumerate(split._asdict().items()):
             outside = nodes[(nodes < 0) | (nodes >= len(owner))]
             if len(outside):
                 raise UserError(
-                    f"{origin}: the {name} split names node {outside[0]}, but the nodes are "
+                    f"{origin}: the {name} split names {noun} {outside[0]}, but the {noun}s are "
                     f"numbered 0 to {len(owner) - 1}. Correct the split."
                 )
             shared = nodes[owner[nodes] >= 0]
             if len(shared):
                 other = split._fields[owner[shared[0]]]
                 raise UserError(
-                    f"{origin}: node {shared[0]} is in both the {other} and {name} splits, which "
-                    "would leak labels. Keep each node in one."
+                    f"{origin}: {noun} {shared[0]} is in both the {other} and {name} splits, which "
+                    f"would leak labels. Keep each {noun} in one."
                 )
             if not self.known[nodes].any():
                 raise UserError(
-                    f"{origin}: the {name} split has no labelled node. Label more nodes, or give "
+                    f"{origin}: the {name} split has no labelled {noun}. Label more, or give "
                     "it at least one."
                 )
             owner[nodes] = number
@@ -164,9 +169,22 @@ def _is_quantity(values: np.ndarray) -> bool:
 
 def draw_split(strata: np.ndarray, seed: int) -> Split:
     """60/20/20 within each stratum, leaving out nodes whose stratum is negative."""
-    nodes = np.random.default_rng(seed).permutation(np.flatnonzero(strata >= 0))
-    nodes = nodes[strata[nodes].argsort(kind="stable")]
+    nodes = _by_stratum(strata, seed)
     # Dealt in turn, so that strata too small to divide still add up to the right shares.
     part = np.resize(np.array([0, 1, 0, 2, 0], np.int8), len(nodes))
     part[np.flatnonzero(np.diff(strata[nodes], prepend=-1))] = 0  # every class is trained on
     return Split(*(nodes[part == number] for number in range(3)))
+
+
+def draw_fold(strata: np.ndarray, seed: int, fold: int, folds: int) -> Split:
+    """One of so many even parts is the test, and a ninth of the rest validates."""
+    nodes = _by_stratum(strata, seed)
+    is_test = np.arange(len(nodes)) % folds == fold
+    rest = nodes[~is_test]
+    is_val = np.arange(len(rest)) % 9 == fold % 9
+    return Split(rest[~is_val], rest[is_val], nodes[is_test])
+
+
+def _by_stratum(strata: np.ndarray, seed: int) -> np.ndarray:
+    nodes = np.random.default_rng(seed).permutation(np.flatnonzero(strata >= 0))
+    return nodes[strata[nodes].argsort(kind="stable")]

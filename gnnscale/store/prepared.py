@@ -8,25 +8,28 @@ import shutil
 import zlib
 from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.schema import Schema
 from gnnscale.core.sparse import SparseRows
 from gnnscale.errors import UserError
 from gnnscale.runtime.folders import graphs_folder
-from gnnscale.store import features, manifest, pruning
+from gnnscale.store import edge_features, features, manifest, pruning, sets
 from gnnscale.store.adjacency import MOST_ROWS, check_edges, read_adjacency, write_adjacency
-from gnnscale.store.arrays import map_array, write_header
+from gnnscale.store.arrays import map_array, write_array, write_header
 from gnnscale.store.cache import cached_folder, digest
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import EdgeRows, RawGraph, Source
 
-FORMAT = 4
+FORMAT = 5
 MOST_EXPANDED_CELLS = 2**28
 _LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields, "pairs")]
+_LABEL_FILES += [*sets.FILES, "pair_features.npy", edge_features.ROWS, edge_features.TABLE]
 _NOTHING = np.empty(0, np.int32)
 _NO_LABELS = Labels("classes", _NOTHING, _NOTHING, [])
 _NO_SPLIT = Split(_NOTHING, _NOTHING, _NOTHING)
@@ -85,24 +88,26 @@ def _supersede(store: Path, schema: Schema) -> None:
 def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
     if not 0 < raw.nodes <= MOST_ROWS:
         raise UserError(f"{raw.origin} has {raw.nodes:,} nodes; a graph needs 1 to {MOST_ROWS:,}.")
-    if raw.rows is None:
-        labels, split = _write_labels(raw, folder, source.split_seed)
+    example_width = 0 if raw.rows is None else _write_rows(raw.rows, folder)
+    if examples := raw.rows or raw.sets:
+        labels = examples.labels or _NO_LABELS
+        split = examples.split or _NO_SPLIT
+        for name, array in {"labels": labels.values, **split._asdict()}.items():
+            np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
     else:
-        labels, split = _write_rows(raw.rows, folder)
+        labels, split = _write_labels(raw, folder, source.split_seed)
+    edge_writer = edge_features.EdgeFeatureWriter(raw.origin, folder)
     width = features.write_features(raw, folder, source.half)
     merged = write_adjacency(
         folder,
-        check_edges(raw.origin, raw.edges, raw.nodes, raw.nodes),
+        edge_writer.noting(check_edges(raw.origin, raw.edges, raw.nodes, raw.nodes)),
         raw.nodes,
         relations=len(raw.types.relations) if raw.types else 1,
         both_ways=not raw.directed and not raw.types,
     )
-    if raw.ids is not None:
-        from gnnscale.store.ids import write_ids
-
-        write_ids(folder, raw.ids)
-        for kind, ids in raw.other_ids.items():
-            write_ids(folder, ids, kind)
+    graph = read_adjacency(folder, not raw.directed, raw.types)
+    is_collection = raw.sets is not None and sets.write_sets(folder, raw, raw.sets, graph)
+    _write_ids(raw, folder)
     label_scale = None
     if labels.kind == "regression":
         label_scale = _means_and_deviations(raw.origin, labels, split)
@@ -117,9 +122,13 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         weighted=(folder / "weight.npy").exists(),
         types=raw.types,
         spec=raw.spec,
-        mean_degree=len(map_array(folder / "indices.npy")) / raw.nodes,
+        mean_degree=graph.edges / raw.nodes,
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
         split_relation=None if raw.rows is None else raw.rows.relation,
+        edge_features=edge_writer.finish(graph),
+        example_features=example_width,
+        sets=0 if raw.sets is None else len(raw.sets.indptr) - 1,
+        is_collection=is_collection,
         inputs=[str(path.absolute()) for path in source.files()],
         structure_checksum=structure,
         checksum=_content_checksum(folder, structure, width, MOST_EXPANDED_CELLS),
@@ -132,7 +141,7 @@ def _means_and_deviations(origin: str, labels: Labels, split: Split) -> list[flo
     known = [column[~np.isnan(column)] for column in columns]
     for name, column in zip(labels.classes, known, strict=True):
         if not len(column):
-            raise UserError(f"{origin}: no training node has the label {name}. Leave it out.")
+            raise UserError(f"{origin}: no training example has the label {name}. Leave it out.")
     return [*(column.mean() for column in known), *(column.std() for column in known)]
 
 
@@ -157,12 +166,24 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
     return labels, split
 
 
-def _write_rows(rows: EdgeRows, folder: Path) -> tuple[Labels, Split]:
-    labels = rows.labels or _NO_LABELS
-    split = rows.split or _NO_SPLIT
-    for name, array in {"pairs": rows.pairs, "labels": labels.values, **split._asdict()}.items():
-        np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
-    return labels, split
+def _write_rows(rows: EdgeRows, folder: Path) -> int:
+    """Return the width of their own features."""
+    np.save(folder / "pairs.npy", np.ascontiguousarray(rows.pairs))
+    chunks = iter(rows.features)
+    first = next(chunks, None)
+    if first is None:
+        return 0
+    write_array(folder / "pair_features.npy", chain([first], chunks), np.float32, first.shape[1])
+    return int(first.shape[1])
+
+
+def _write_ids(raw: RawGraph, folder: Path) -> None:
+    kinds: dict[int | str | None, object] = {None: raw.ids, "sets": raw.sets and raw.sets.ids}
+    for kind, ids in [*kinds.items(), *raw.other_ids.items()]:
+        if ids is not None:
+            from gnnscale.store.ids import write_ids  # it loads Arrow
+
+            write_ids(folder, ids, kind)
 
 
 def _checksum(folder: Path, checksum: int, *names: str) -> int:
@@ -203,14 +224,33 @@ def open_store(folder: Path) -> Dataset:
     schema = _read_schema(folder)
     labels = map_array(folder / "labels.npy")
     parts = (map_array(folder / f"{name}.npy") for name in Split._fields)
-    pairs = map_array(folder / "pairs.npy") if schema.split_relation is not None else None
-    train, val, test = (
-        Examples(
-            rows if pairs is None else pairs.index_select(0, rows),
-            labels.index_select(0, rows) if schema.classes or pairs is None else None,
-        )
-        for rows in parts
+    listed = _listed(folder, schema)
+
+    def examples(rows: Tensor) -> Examples:
+        if listed is None:
+            return Examples(rows, labels.index_select(0, rows))
+        return replace(listed[rows], labels=labels[rows] if schema.classes else None)
+
+    train, val, test = map(examples, parts)
+    return Dataset(
+        read_adjacency(folder, schema.symmetric, schema.types),
+        features.read_features(folder, schema.features),
+        train,
+        val,
+        test,
+        schema,
+        folder,
+        folder,
+        lease,
+        listed,
+        edge_features=edge_features.read_edge_features(folder),
     )
-    graph = read_adjacency(folder, schema.symmetric, schema.types)
-    table = features.read_features(folder, schema.features)
-    return Dataset(graph, table, train, val, test, schema, folder, folder, lease, pairs)
+
+
+def _listed(folder: Path, schema: Schema) -> Examples | None:
+    if schema.sets:
+        return sets.read_sets(folder)
+    if schema.split_relation is None:
+        return None
+    own = map_array(folder / "pair_features.npy") if schema.example_features else None
+    return Examples(map_array(folder / "pairs.npy"), features=own)

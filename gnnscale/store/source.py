@@ -12,12 +12,13 @@ from gnnscale.core.schema import Schema, Types
 from gnnscale.store.labels import Labels, Split
 
 CHUNK = 2**20  # elements handled at a time while a graph is prepared
-STRUCTURAL = ("spectral", "fastrp", "node2vec", "random")  # features made from the graph itself
+STRUCTURAL = ("spectral", "fastrp", "node2vec", "random", "degree")  # features from the graph
 MOST_FEATURES = 100_000
 
 LabelWish = Literal["auto", "classes", "multilabel", "regression"]
 # What the labels and the split are about. Links have a split at most.
-Subject = Literal["nodes", "links", "edges"]
+Subject = Literal["nodes", "links", "edges", "graphs"]
+PAIRS = ("links", "edges")
 
 
 class EdgeChunk(NamedTuple):
@@ -25,6 +26,11 @@ class EdgeChunk(NamedTuple):
     destinations: np.ndarray
     weights: np.ndarray | None = None
     relation: int | np.ndarray = 0
+    features: np.ndarray | None = None
+
+    def among(self, kept: Any) -> "EdgeChunk":
+        parts: Any = (each[kept] if isinstance(each, np.ndarray) else each for each in self)
+        return EdgeChunk(*parts)
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,21 @@ class SparseChunks:
     width: int
     density: float
     compressed: Callable[[], Iterator[Any]]  # SciPy's CSR arrays
+    are_flags: bool = False  # of categories, which a weight embeds at any width
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for chunk in self.compressed():
             yield from (chunk[rows].toarray() for rows in row_ranges(*chunk.shape))
+
+
+class Encoded(NamedTuple):
+    """Features that are made for any range of rows."""
+
+    width: int
+    rows: Callable[[slice], np.ndarray]
+
+    def chunks(self, count: int) -> Iterator[np.ndarray]:
+        return map(self.rows, row_ranges(count, self.width // 8))  # tall: a column costs a call
 
 
 class EdgeRows(NamedTuple):
@@ -47,6 +64,18 @@ class EdgeRows(NamedTuple):
     pairs: np.ndarray
     labels: Labels | None
     split: Split | None
+    features: Iterable[np.ndarray] = ()
+
+
+class Sets(NamedTuple):
+    """Graphs or subgraphs as the examples, in place of the nodes. None is empty."""
+
+    indptr: np.ndarray
+    nodes: np.ndarray  # ascending within each
+    labels: Labels | None
+    split: Split | None
+    ids: Any = None  # an Arrow array
+    must_be_apart: bool = False
 
 
 @dataclass
@@ -66,6 +95,7 @@ class RawGraph:
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     spec: dict[str, Any] = field(default_factory=dict)  # how to read a newer graph alike
     rows: EdgeRows | None = None
+    sets: Sets | None = None
 
 
 @dataclass(kw_only=True)
@@ -117,3 +147,16 @@ def edge_chunks(
         yield EdgeChunk(
             sources[part], destinations[part], None if weights is None else weights[part]
         )
+
+
+def with_features(chunks: Iterable[EdgeChunk], features: Encoded | None) -> Iterator[EdgeChunk]:
+    """Given a row for each edge, in order."""
+    if features is None:
+        yield from chunks
+        return
+    done = 0
+    for chunk in chunks:
+        for part in row_ranges(len(chunk.sources), features.width // 8):
+            rows = features.rows(slice(done + part.start, done + part.stop))
+            yield chunk.among(part)._replace(features=rows)
+        done += len(chunk.sources)

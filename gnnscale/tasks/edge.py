@@ -60,13 +60,18 @@ class EdgeTask(PairTask):
 
     def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
         edges = chosen.nodes
-        return Pairs(edges, chosen.labels, edges, self.evidence_of(edges))
+        return Pairs(
+            edges,
+            chosen.labels,
+            features=chosen.features,
+            edges=edges,
+            evidence=self.evidence_of(edges),
+        )
 
     def loss(self, head: Head, h: Tensor, targets: Examples, seed_weight: Tensor | None) -> Tensor:
         assert isinstance(targets, Pairs) and targets.labels is not None
-        return self.objective.losses(
-            head(h, targets.nodes, targets.evidence), targets.labels
-        ).mean()
+        outputs = head(h, targets.nodes, targets.evidence, targets.features)
+        return self.objective.losses(outputs, targets.labels).mean()
 
     def baselines(self, data: Dataset) -> dict[str, float | None]:
         """Also from the mean label of the source's rows, of the target's, and of both."""

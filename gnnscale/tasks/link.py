@@ -130,7 +130,7 @@ class LinkTask(PairTask):
         )
         pairs = torch.cat([edges, negatives[~self._are_trained_on(negatives)]])
         labels = torch.arange(len(pairs)) < len(edges)
-        return Pairs(pairs, labels, edges, self.evidence_of(pairs))
+        return Pairs(pairs, labels, edges=edges, evidence=self.evidence_of(pairs))
 
     def _with_candidates(self, edges: Tensor, draw: Draw) -> Pairs:
         """The batch's own targets are as popular as the right answers, and so are harder."""
@@ -151,7 +151,9 @@ class LinkTask(PairTask):
         if self.evidence:
             pairs = torch.cat([edges, torch.cartesian_prod(edges[:, 0], candidates)])
             evidence = self.evidence.of_pairs(pairs)
-        return Pairs(edges, None, edges, evidence, candidates, is_known)
+        return Pairs(
+            edges, edges=edges, evidence=evidence, candidates=candidates, is_known=is_known
+        )
 
     def _are_trained_on(self, pairs: Tensor) -> Tensor:
         """Only those are avoided: which pairs are held out must change nothing."""

@@ -54,6 +54,7 @@ class PairTask(Task):
             # A graph to predict on need not have the column that told.
             self.relation = schema.types.title(schema.types.relations[schema.split_relation])
         self.head_name = head
+        self.own_features = schema.example_features
         self.head_width = head_width
         self.hides = hide
         self.head = self._new_head
@@ -72,7 +73,9 @@ class PairTask(Task):
         links = self.links
         outputs = len(self.objective.classes)
         if self.head_name == "dot":
-            return DotHead(width, outputs, not (links.is_undirected or links.is_bipartite))
+            return DotHead(
+                width, outputs, not (links.is_undirected or links.is_bipartite), self.own_features
+            )
         hops = self.evidence.hops if self.evidence else None
         return ProductHead(
             width,
@@ -82,6 +85,7 @@ class PairTask(Task):
             hops,
             self.by_cosine,
             self.subject == "links",
+            self.own_features,
         )
 
     def select(self, examples: Examples, items: Tensor, key: ops.Key) -> tuple[Tensor, Examples]:
@@ -135,7 +139,7 @@ class PairTask(Task):
         )
 
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
-        yield from self.scorer(head, encode, examples.nodes).outputs(examples.nodes.cpu())
+        yield from self.scorer(head, encode, examples.nodes).outputs(ops.moved(examples, ops.HOST))
 
     def evidence_of(self, pairs: Tensor) -> Tensor | None:
         return self.evidence.of_pairs(pairs) if self.evidence else None

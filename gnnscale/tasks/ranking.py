@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, cast
 
 import torch
 from torch import Tensor
 
 from gnnscale import ops
+from gnnscale.core.graph import Graph
 from gnnscale.core.links import Links
 from gnnscale.core.options import Rule
+from gnnscale.nn.pair_heads import DotHead
 from gnnscale.runtime.console import track
 from gnnscale.tasks.decision import Decision
 from gnnscale.tasks.objectives import Judged, Objective
-from gnnscale.tasks.scorers import Scorer
+from gnnscale.tasks.scorers import ModelScorer, Scorer
 
 CHUNK_SCORES = 2**22
+FEWEST_FUSED = 64  # sources, for which it pays to repack the candidates
+MOST_FUSED = 2**13
 _METRIC = re.compile(r"mrr|roc_auc|average_precision|(hits|recall|ndcg)@[1-9]\d{0,5}")
 
 LinkMetric = Annotated[
@@ -79,11 +83,16 @@ def against_negatives(scores: Tensor, negatives: Tensor, edges: int) -> Tensor:
 
 
 def top_lists(
-    scorer: Scorer, links: Links, sources: Tensor, count: int
+    scorer: ModelScorer, links: Links, sources: Tensor, count: int
 ) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
     """Sources, targets, ranks from 1 and scores, for the best that are not edges yet."""
-    for part, scores in unknown_rows(scorer, links, sources):
-        best, columns = ops.top_of_rows(scores, count)
+    is_fused = isinstance(scorer.head, DotHead) and scorer.device == ops.HOST
+    if is_fused and count < ops.LONG_LIST and len(sources) >= FEWEST_FUSED:
+        lists = _top_of_products(scorer, links, sources, count)
+    else:
+        by_rows = unknown_rows(scorer, links, sources)
+        lists = ((part, *ops.top_of_rows(scores, count)) for part, scores in by_rows)
+    for part, best, columns in lists:
         rows, places = (best != -torch.inf).nonzero().T
         yield (
             part[rows],
@@ -91,6 +100,22 @@ def top_lists(
             places + 1,
             best[rows, places],
         )
+
+
+def _top_of_products(
+    scorer: ModelScorer, links: Links, sources: Tensor, count: int
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    head = cast(DotHead, scorer.head)
+    for part in track(sources.split(MOST_FUSED), "Ranking"):
+        known = ops.in_edges(*links.targets_of(part))
+        owners = torch.arange(len(part) + 1) << 32
+        keys = ops.per_edge(known, owners[:-1]) | known.sources
+        if not links.is_bipartite:
+            keys = ops.ascending(torch.cat([keys, owners[:-1] | part]))
+        barred = Graph(torch.searchsorted(keys, owners), keys.int() - links.targets.start, False)
+        rows = head.turned(scorer.embeddings.of(part, ops.HOST))
+        best, columns = ops.top_of_products(rows, scorer.candidates, count, barred)
+        yield part, best + head.bias, columns
 
 
 class Ranking(Objective):

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from gnnscale import ops
+from gnnscale.core.dataset import Examples
 from gnnscale.core.links import Links
 from gnnscale.nn.pair_heads import PairHead
+from gnnscale.tasks.embeddings import Embeddings
 from gnnscale.tasks.evidence import Evidence
 from gnnscale.tasks.task import Allocate, Encode
 
@@ -72,30 +75,27 @@ class ModelScorer:
         self.links = links
         self.evidence = evidence
         self.device = next(head.parameters()).device
-        distinct = ops.ascending(nodes.flatten())
-        self.row_of = ops.places_of(distinct.cpu(), links.messages.nodes)
-        done = 0
-        for rows in encode(distinct):
-            if not done:
-                self.table = allocate(len(distinct), rows.shape[1])
-            self.table[done : done + len(rows)] = rows
-            done += len(rows)
+        self.embeddings = Embeddings(encode, nodes, allocate, links.messages.nodes)
 
-    def outputs(self, pairs: Tensor) -> Iterator[Tensor]:
-        for part in pairs.split(CHUNK_PAIRS):
-            evidence = self.evidence.of_pairs(part).to(self.device) if self.evidence else None
-            rows = torch.arange(part.numel(), device=self.device).view(-1, 2)
-            yield self.head(self._embeddings(part.flatten()), rows, evidence)
+    def outputs(self, examples: Examples) -> Iterator[Tensor]:
+        for first in range(0, len(examples), CHUNK_PAIRS):
+            part = examples[first : first + CHUNK_PAIRS]
+            pairs = part.nodes
+            evidence = self.evidence.of_pairs(pairs).to(self.device) if self.evidence else None
+            h = self.embeddings.of(pairs.flatten(), self.device)
+            rows = torch.arange(pairs.numel(), device=self.device).view(-1, 2)
+            yield self.head(h, rows, evidence, ops.moved(part.features, self.device))
 
     def pairs(self, pairs: Tensor) -> Tensor:
-        return torch.cat([outputs[:, 0].cpu() for outputs in self.outputs(pairs)])
+        return torch.cat([outputs[:, 0].cpu() for outputs in self.outputs(Examples(pairs))])
 
     def rows(self, sources: Tensor) -> Tensor:
-        targets = self.links.targets
         evidence = self.evidence.of_rows(sources).to(self.device) if self.evidence else None
-        first = int(self.row_of[targets.start])
-        candidates = self.table[first : first + len(targets)].to(self.device)
-        return self.head.against(self._embeddings(sources), candidates, evidence).cpu()
+        h = self.embeddings.of(sources, self.device)
+        return self.head.against(h, self.candidates, evidence).cpu()
 
-    def _embeddings(self, nodes: Tensor) -> Tensor:
-        return ops.fetch_rows(self.table, self.row_of[nodes], self.device)
+    @cached_property
+    def candidates(self) -> Tensor:
+        targets = self.links.targets
+        first = int(self.embeddings.row_of[targets.start])
+        return self.embeddings.table[first : first + len(targets)].to(self.device)

@@ -8,9 +8,10 @@ from gnnscale.core.options import Name, Positive, whole
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.runtime.memory import Memory
-from gnnscale.store.source import STRUCTURAL
+from gnnscale.store.source import PAIRS, STRUCTURAL, Subject
 from gnnscale.transforms.inductive import TrainingPart
 from gnnscale.transforms.virtual import VirtualEdges
+from gnnscale.transforms.walks import Degrees
 
 DENSE_DEGREE = 20  # from which FastRP's few hops reach most nodes, and so tell little
 
@@ -24,7 +25,7 @@ class Augmentation:
     virtual_edges: Annotated[int, whole(0, 1000)] = 0
     virtual_over_real: bool = False  # set in the runs of format 1, which were trained so
     inductive: bool = False
-    for_pairs: bool = False  # set by the task, and no key
+    subject: Subject = "nodes"  # set by the task, and no key
 
     @property
     def renumbers_edges(self) -> bool:
@@ -33,7 +34,12 @@ class Augmentation:
     @property
     def reads_edges(self) -> bool:
         """Whether what it adds is made from the edges."""
-        return bool(self.virtual_edges) or self.features in ("spectral", "fastrp", "node2vec")
+        return bool(self.virtual_edges) or self.features in (
+            "spectral",
+            "fastrp",
+            "node2vec",
+            "degree",
+        )
 
     def structural_kind(self, stored: Dataset, saved: Schema | None = None) -> str | None:
         """Which features are to be made from the graph itself, if any."""
@@ -44,7 +50,11 @@ class Augmentation:
             return None
         if saved:
             return saved.structural
-        if self.for_pairs:  # any others would be made from the very edges that it learns to find
+        if self.subject == "graphs":  # what tells graphs apart is their shape, not their nodes
+            return "degree"
+        if (
+            self.subject in PAIRS
+        ):  # any others would be made from the very edges that it learns to find
             return "random"
         return "spectral" if stored.graph.edges >= DENSE_DEGREE * stored.graph.nodes else "fastrp"
 
@@ -59,7 +69,9 @@ class Augmentation:
                 "would show training the validation and test nodes. Use the graph's own features "
                 "and edges, or dataset.inductive=false."
             )
-        if kind:
+        if kind == "degree":
+            data = Degrees()(data)
+        elif kind:
             from gnnscale.transforms.structural import StructuralFeatures  # it loads Arrow
 
             data = StructuralFeatures(kind, self.node2vec_p, self.node2vec_q)(data, memory)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,13 @@ from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.graph import Graph
 from gnnscale.core.links import TEST, TRAIN, VAL, Links
 from gnnscale.errors import UserError
-from gnnscale.store.adjacency import read_adjacency, write_adjacency
+from gnnscale.store.adjacency import edges_of, read_adjacency, write_adjacency
 from gnnscale.store.arrays import map_array
 from gnnscale.store.cache import derived
+from gnnscale.store.edge_features import find, read_carried, write_carried
 from gnnscale.store.source import EdgeChunk, row_ranges
 from gnnscale.transforms.relations import (
     Undirected,
-    among,
-    edges_of,
     ends_of,
     keys_of,
     pairs_of,
@@ -72,13 +72,20 @@ class HoldOut:
             def every_edge() -> Iterator[EdgeChunk]:
                 yield from shown(self.relation, reverse)
                 for chunk in edges_of(graph) if graph.types else ():
-                    yield among(chunk, ~np.isin(chunk.relation, (self.relation, reverse)))
+                    yield chunk.among(~np.isin(chunk.relation, (self.relation, reverse)))
 
             write_adjacency(folder, every_edge(), graph.nodes, len(types.relations) if types else 1)
             np.save(folder / "apart.npy", np.c_[ends_of(keys[parts >= 0]), parts[parts >= 0]])
+            messages = partial(read_adjacency, folder, is_symmetric, types)
+            write_carried(folder, stored.edge_features, messages, place_of)
 
-        folder = derived(stored.folder, self, "Splitting the edges", build)
+        def place_of(sources: Tensor, destinations: Tensor, relation: Tensor) -> Tensor:
+            is_twin = (relation == reverse) & (reverse != self.relation)
+            ends = destinations.where(is_twin, sources), sources.where(is_twin, destinations)
+            return find(graph, *ends, relation.where(~is_twin, self.relation))
+
         is_symmetric = graph.symmetric or graph.types is None
+        folder = derived(stored.folder, self, "Splitting the edges", build)
         messages = read_adjacency(folder, is_symmetric, types)
         ends = (range(graph.nodes),) * 2
         if types:
@@ -92,7 +99,10 @@ class HoldOut:
             reverse,
             *ends,
         )
-        data = replace(stored, graph=messages, links=links, folder=folder)
+        edge_features = read_carried(folder, stored.edge_features)
+        data = replace(
+            stored, graph=messages, links=links, folder=folder, edge_features=edge_features
+        )
         if self.keeps_all:
             return data
         train, val, test = (map_array(folder / f"{part}.npy") for part in (TRAIN, VAL, TEST))

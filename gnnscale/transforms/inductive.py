@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.store.adjacency import read_adjacency, write_adjacency
 from gnnscale.store.cache import derived
+from gnnscale.store.edge_features import find, read_carried, write_carried
 from gnnscale.store.features import read_features, write_like
 from gnnscale.store.source import CHUNK, EdgeChunk
 
@@ -40,6 +42,11 @@ class TrainingPart:
             write_like(folder, rows, data.features)
             relations = len(types.relations) if types else 1
             write_adjacency(folder, _edges_among(graph, kept), len(kept), relations)
+            part = partial(read_adjacency, folder, graph.symmetric, types)
+            write_carried(folder, data.edge_features, part, place_of)
+
+        def place_of(sources: Tensor, destinations: Tensor, relation: Tensor) -> Tensor:
+            return find(graph, kept[sources], kept[destinations], relation)
 
         folder = derived(data.folder, self, "Cutting out the training graph", build)
         renumbered = torch.searchsorted(kept, data.train.nodes, out_int32=True)
@@ -51,6 +58,7 @@ class TrainingPart:
             val=data.val[:0],
             test=data.test[:0],
             folder=folder,
+            edge_features=read_carried(folder, data.edge_features),
         )
 
 

@@ -1,20 +1,17 @@
 """One relation of a graph: which it is, its reverse, and its edges as numbers that sort."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Relation, Types
 from gnnscale.errors import UserError
-from gnnscale.store.adjacency import read_adjacency, write_adjacency
+from gnnscale.store.adjacency import edges_of, read_adjacency, write_adjacency
 from gnnscale.store.cache import derived
-from gnnscale.store.source import CHUNK, EdgeChunk
+from gnnscale.store.source import EdgeChunk
 from gnnscale.store.spool import Spool
 
 
@@ -26,7 +23,7 @@ class Undirected:
 
     def __call__(self, graph: Graph, store: Path) -> Graph:
         def build(folder: Path) -> None:
-            chunks = (among(chunk, chunk.relation == self.relation) for chunk in edges_of(graph))
+            chunks = (chunk.among(chunk.relation == self.relation) for chunk in edges_of(graph))
             plain = (EdgeChunk(chunk.sources, chunk.destinations) for chunk in chunks)
             write_adjacency(folder, plain, graph.nodes, both_ways=True)
 
@@ -89,31 +86,13 @@ def with_twin(stored: Dataset, number: int) -> tuple[Types | None, int]:
     return replace(types, relations=[*types.relations, twin]), len(types.relations)
 
 
-def edges_of(graph: Graph) -> Iterator[EdgeChunk]:
-    for nodes in ops.split(graph, ops.arange(graph.nodes, graph.indices), CHUNK, 1, 1):
-        edges = ops.in_edges(graph, nodes)
-        yield EdgeChunk(
-            edges.sources.numpy(),
-            ops.per_edge(edges, nodes).numpy(),
-            None if edges.weight is None else edges.weight.numpy(),
-            np.zeros(len(edges.sources), np.uint8)
-            if edges.relation is None
-            else edges.relation.numpy(),
-        )
-
-
-def among(chunk: EdgeChunk, is_kept: Any) -> EdgeChunk:
-    arrays: Any = (None if each is None else np.asarray(each)[is_kept] for each in chunk)
-    return EdgeChunk(*arrays)
-
-
 def pairs_of(graph: Graph, relation: int, is_undirected: bool) -> tuple[np.ndarray, np.ndarray]:
     """The relation's edges as keys, an undirected one once; and their weights, if it has any."""
     keys = Spool(np.int64)
     weights = Spool(np.float32)
     for chunk in edges_of(graph):
         is_first = chunk.sources < chunk.destinations if is_undirected else True
-        chunk = among(chunk, (chunk.relation == relation) & is_first)
+        chunk = chunk.among((chunk.relation == relation) & is_first)
         keys.append(chunk.sources.astype(np.int64) << 32 | chunk.destinations)
         if chunk.weights is not None:
             weights.append(chunk.weights)

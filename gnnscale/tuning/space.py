@@ -11,6 +11,7 @@ from optuna.distributions import IntDistribution as Whole
 from gnnscale.config import recipes
 from gnnscale.config.groups import Tree, choice_tree, key_of
 from gnnscale.config.recipes import Survey
+from gnnscale.config.recipes.graphs import has_cheap_walks
 from gnnscale.config.recipes.nodes import REPEATS
 from gnnscale.runs.result import Result
 from gnnscale.tuning.request import Request
@@ -51,15 +52,22 @@ class Space:
         listed = request.ranges.get("model")
         models = set(listed.choices) if isinstance(listed, OneOf) else {start["model"]["name"]}
         searched = dict(EVERY_MODEL)
-        searched |= (
-            _for_nodes(models, survey) if survey.task == "node" else _for_pairs(models, survey)
-        )
+        by_task = {"node": _for_nodes, "graph": _for_graphs}.get(survey.task, _for_pairs)
+        searched |= by_task(models, survey)
+        if (
+            survey.edge_width
+            and survey.task != "link"
+            and not models & {*EDGELESS, "hgt", "han", "lightgcn"}
+        ):
+            searched["model.edge_features"] = FLAG
         is_named = start["sampler"] != choice_tree("sampler", "neighbor")
         is_named |= models <= EDGELESS  # those take only a batch size
         if not is_named and not any(key.startswith("sampler") for key in request.keys):
             searched["sampler"] = OneOf(recipes.samplers(survey))
             searched["sampler.fanouts"] = Whole(3, 40, log=True)
-            if survey.task != "node":
+            if survey.task == "graph":
+                searched["sampler.batch_size"] = Whole(16, 512, log=True)
+            elif survey.task != "node":
                 searched["sampler.batch_size"] = Whole(16, 2**14, log=True)
                 searched["sampler.repeats"] = Whole(1, 20, log=True)
         if "model.layers" not in request.keys and isinstance(start["sampler"].get("fanouts"), list):
@@ -97,10 +105,14 @@ class Space:
             settings.pop("sampler.fanouts", None)
         if settings.get("sampler") != "full":
             settings.pop("sampler.repeats", None)
-        elif "sampler" not in self.request.keys:
+        elif "sampler" not in self.request.keys and self.survey.task != "graph":
             settings.setdefault("sampler.repeats", REPEATS)
         if settings.get("model") == "lightgcn" and settings.get("model.projection") is False:
             settings["model.ids"] = True
+        if settings.get("model") in {*EDGELESS, "hgt", "lightgcn"}:
+            settings.pop("model.edge_features", None)
+        if "task.pooling" in settings and "task.pooling" not in self.request.keys:
+            settings["task.pooling"] = settings["task.pooling"].split("+")
         if self.survey.is_bipartite and self.survey.task == "link":
             fixed = {"task.head": "dot", "task.loss": "softmax"}
             settings |= {key: value for key, value in fixed.items() if key not in self.request.keys}
@@ -117,6 +129,19 @@ def _for_nodes(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]:
         searched |= CONVOLUTION | _inputs(survey)
     if survey.label_kind == "classes":
         searched |= dict.fromkeys(("model.correction", "model.smoothing"), Real(0, 0.9, step=0.1))
+    return searched
+
+
+def _for_graphs(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]:
+    searched: dict[str, BaseDistribution] = {"model.layers": Whole(1, 10)}
+    if "auto" in models:
+        searched["model"] = OneOf(["gin", *CONVOLUTIONS])
+    if not models <= EDGELESS:
+        searched |= CONVOLUTION
+        if survey.is_collection:
+            searched["model.walks"] = OneOf([0, 16] if has_cheap_walks(survey) else [0])
+    searched["task.pooling"] = OneOf(["mean", "sum", "mean+max", "sum+mean", "sum+mean+max"])
+    searched["task.head_width"] = OneOf([0, 128])
     return searched
 
 
@@ -149,6 +174,8 @@ def _inputs(survey: Survey) -> dict[str, BaseDistribution]:
 
 def _nearest(distribution: BaseDistribution, value: Any) -> Any:
     if isinstance(distribution, OneOf):
+        is_joined = isinstance(value, list) and value not in distribution.choices
+        value = "+".join(map(str, value)) if is_joined else value
         return value if value in distribution.choices else distribution.choices[0]
     assert isinstance(distribution, Real | Whole)
     low = distribution.low

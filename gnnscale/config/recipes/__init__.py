@@ -6,7 +6,7 @@ Their settings were chosen on validation scores.
 from collections.abc import Iterator
 from types import ModuleType
 
-from gnnscale.config.recipes import nodes, pairs
+from gnnscale.config.recipes import graphs, nodes, pairs
 from gnnscale.config.recipes.common import (
     Features,
     Recipe,
@@ -25,6 +25,8 @@ def pick(survey: Survey, config: Config) -> Recipe:
     recipe: Recipe = _family(survey).pick(survey, config)
     if "model.aggregator" in (config.given or ()):
         recipe.settings["model"] = "sage"
+    if survey.edge_width and recipe.settings["model"] == "gcn":
+        recipe.settings["model.edge_features"] = True
     return recipe
 
 
@@ -40,4 +42,4 @@ def contenders(survey: Survey) -> Iterator[Settings]:
 
 
 def _family(survey: Survey) -> ModuleType:
-    return nodes if survey.task == "node" else pairs
+    return {"node": nodes, "graph": graphs}.get(survey.task, pairs)

@@ -30,6 +30,9 @@ class Survey:
     spare_bytes: int
     task: str = "node"
     is_bipartite: bool = False
+    edge_width: int = 0
+    members: int = 0  # of the training graphs or subgraphs, in all
+    is_collection: bool = False
 
     @property
     def degree(self) -> float:
@@ -81,6 +84,7 @@ def epoch_seconds(survey: Survey, settings: Settings) -> float:
     layers = settings.get("model.layers", 2)
     model = settings.get("model")
     row_cost = 1.5 + (0 if model == "lightgcn" else hidden / 50)
+    row_cost *= 1.6 if model == "gin" else 1
     edge_cost = 0.4 if model in ("gat", "hgt", "han") else 0.13
 
     def layer(rows: float, edges: float) -> float:
@@ -98,11 +102,13 @@ def epoch_seconds(survey: Survey, settings: Settings) -> float:
     batch = min(survey.labels, settings.get("sampler.batch_size") or usual)
     steps = math.ceil(survey.labels / batch)
     pairs = 0 if survey.task == "node" else 5e-6 * batch + 2e-3
+    if survey.is_collection:
+        return 1.15 * whole * survey.members / survey.nodes + steps * (1e-3 + layers * 8e-4)
     if sampler == "full":
         return (whole + pairs) * steps * (settings.get("sampler.repeats") or 1) + 0.4 * whole
     fanout = settings.get("sampler.fanouts", 10)
     fanout = min(fanout if isinstance(fanout, int) and fanout > 0 else 10, survey.degree)
-    seeds = batch * (1 if survey.task == "node" else 3)
+    seeds = batch * (1 if survey.task == "node" else survey.members / survey.labels or 3)
     rows = [min(survey.nodes, seeds * (1 + fanout) ** hop) for hop in range(layers)]
     step = inputs * rows[-1] / survey.nodes + sum(layer(each, 2 * each * fanout) for each in rows)
     return 1.1 * (step + pairs) * survey.labels / batch

@@ -5,6 +5,7 @@ from gnnscale.ops.cpu.entries import correlate_entries, drop_entries, multiply_e
 from gnnscale.ops.cpu.epilogue import column_moments, epilogue, epilogue_backward
 from gnnscale.ops.cpu.filtering import edges_between, thin_edges
 from gnnscale.ops.cpu.maximum import maximum
+from gnnscale.ops.cpu.messages import sum_messages, sum_messages_backward
 from gnnscale.ops.cpu.numbering import ascending, relabel, tally, transpose
 from gnnscale.ops.cpu.sampling import integers, sample_edges, uniform, walk
 from gnnscale.ops.cpu.scopes import induce_scopes
@@ -28,6 +29,8 @@ __all__ = [
     "multiply_entries",
     "relabel",
     "sample_edges",
+    "sum_messages",
+    "sum_messages_backward",
     "tally",
     "thin_edges",
     "transform",

@@ -35,6 +35,7 @@ class _Grads(NamedTuple):
     score: Matrix  # for each entry and head
     own_score: Matrix  # for each destination and head
     queries: Matrix
+    bias: Matrix
 
 
 @inlined
@@ -69,6 +70,11 @@ def _source(work: Attention, v: int, e: int) -> int:
     """The table row of edge e of destination v, or its own row one past its edges."""
     is_edge = e < element(work.indptr, v + 1)
     return element(work.sources, e) if is_edge else element(work.own, v)
+
+
+@inlined
+def _bias_row(work: Attention, v: int, e: int) -> int:
+    return e if e < element(work.indptr, v + 1) else len(work.sources) + v
 
 
 @inlined
@@ -135,6 +141,8 @@ def _attend_turn(work: Attention, first: int, shares: Matrix, out: Matrix) -> No
         for e in _entries(work, v):
             _prefetch(work, work.sources, e + RUN)
             _dots(work, _source(work, v, e), 0, vectors, v * values, shares, e + v)
+            for h in range(work.bias.shape[1]):
+                shares[e + v, h] += work.bias[_bias_row(work, v, e), h]
         if not values:
             _prefetch(work, work.own, v + OWN_AHEAD)
             _dots(work, work.own[v], 0, work.own_vector, 0, out, v)  # borrows the row for a moment
@@ -204,6 +212,9 @@ def _score_grads_turn(
             )
         for h in range(heads):
             own = grads.own_score[v, h] = _softmax_backward(work, v, h, shares, grads.score)
+            if work.bias.size:
+                for e in _entries(work, v):
+                    grads.bias[_bias_row(work, v, e), h] = grads.score[e + v, h]
             for j in range(0, width, STRIP):
                 lanes = width - j
                 at = h * width + j
@@ -287,15 +298,16 @@ def _table_grad(
 
 def attend_backward(
     work: Attention, back: Transposed | None, shares: Tensor, grad: Tensor
-) -> tuple[Tensor | None, Tensor, Tensor]:
+) -> tuple[Tensor | None, Tensor, Tensor, Tensor]:
     threads = numba.get_num_threads()
     (heads, width) = work.source_vector.shape
     to_own_score = torch.empty(len(work.own), heads)
-    grads = _Grads(grad, buffers.empty(*shares.shape), to_own_score, torch.empty_like(work.queries))
+    to_queries, to_bias = torch.empty_like(work.queries), torch.empty_like(work.bias)
+    grads = _Grads(grad, buffers.empty(*shares.shape), to_own_score, to_queries, to_bias)
     sums = torch.zeros(2 * threads, heads, width)
     to_table = None
     _score_grads(work, shares, grads, sums)
     if back is not None:
         to_table = buffers.empty(*work.table.shape)
         _table_grad(work, back, shares, grads, to_table, threads)
-    return to_table, sums.unflatten(0, (threads, 2)).sum(0), grads.queries
+    return to_table, sums.unflatten(0, (threads, 2)).sum(0), to_queries, to_bias

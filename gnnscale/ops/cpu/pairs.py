@@ -1,4 +1,4 @@
-"""Kernels about pairs of nodes: their edges, their surroundings, ranks and top lists."""
+"""Kernels about pairs of nodes: their edges, their surroundings and their ranks."""
 
 from typing import Any
 
@@ -7,8 +7,6 @@ from numba import prange
 
 from gnnscale.ops.arrays import Floats, IdMatrix, Ids, Matrix, Offsets, ReadBytes, Stack
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
-
-RUN = 64  # scores that are compared at once with the worst of a top list
 
 
 @inlined
@@ -224,26 +222,3 @@ def rank(scores: Matrix, queries: IdMatrix, indptr: Offsets, siblings: Ids, out:
         for e in range(indptr[row], indptr[row + 1]):
             ahead -= (scores[row, siblings[e]] > score) + (scores[row, siblings[e]] >= score)
         out[i, 0] = ahead / 2 + 1
-
-
-@kernel
-def top(scores: Matrix, columns: IdMatrix, best: Matrix) -> None:
-    """Each row's highest, in order, into `best`, which starts at minus infinity."""
-    last = best.shape[1] - 1
-    for row in prange(len(scores)):
-        values = scores[row]
-        for start in range(0, len(values), RUN):
-            run = values[start : start + RUN]
-            worst = best[row, last]
-            is_worth = False
-            for column in range(len(run)):
-                is_worth |= run[column] > worst
-            for column in range(len(run) if is_worth else 0):
-                if run[column] > best[row, last]:
-                    at = last
-                    while at and best[row, at - 1] < run[column]:
-                        best[row, at] = best[row, at - 1]
-                        columns[row, at] = columns[row, at - 1]
-                        at -= 1
-                    best[row, at] = run[column]
-                    columns[row, at] = start + column

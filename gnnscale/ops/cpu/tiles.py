@@ -184,7 +184,7 @@ def transform(
     work = _Pass(
         _NO_BITS if table_mask is None else table_mask,
         groups,
-        _NO_STACK if weight is None else _panels(weight, bf16),
+        _NO_STACK if weight is None else panels_of(weight, bf16),
         _NO_BITS if mask is None else mask,
         _NO_BITS if operand_mask is None else operand_mask,
         bf16,
@@ -229,7 +229,7 @@ def transform(
 _NO_FINISH = Finish(torch.empty(0), False, 1, _NO_BITS.flatten(), torch.empty(0, dtype=torch.int32))
 
 
-def _panels(weight: Tensor, bf16: bool) -> Tensor:
+def panels_of(weight: Tensor, bf16: bool) -> Tensor:
     """The weight cut into panels of columns, each contiguous."""
     weight = weight.detach()
     if bf16:

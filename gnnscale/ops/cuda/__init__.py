@@ -5,6 +5,7 @@ from gnnscale.ops.cuda.finishing import column_sums
 from gnnscale.ops.cuda.hashing import integers, uniform
 from gnnscale.ops.cuda.linear import transform
 from gnnscale.ops.cuda.maximum import maximum
+from gnnscale.ops.cuda.messages import sum_messages, sum_messages_backward
 from gnnscale.ops.cuda.numbering import ascending, relabel, transpose
 from gnnscale.ops.cuda.sampling import (
     edges_between,
@@ -26,6 +27,8 @@ __all__ = [
     "maximum",
     "relabel",
     "sample_edges",
+    "sum_messages",
+    "sum_messages_backward",
     "tally",
     "thin_edges",
     "transform",

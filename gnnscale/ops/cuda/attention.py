@@ -154,6 +154,8 @@ def attend(work: Attention) -> tuple[Tensor, Tensor]:
     entries = _Entries(work)
     edges = slice(entries.edges)
     raw = entries.scores()
+    if work.bias.numel():
+        raw += work.bias
     shares = F.leaky_relu(raw, entries.slope)
     shares.sub_(entries.spread(gather(entries.by_row, shares, maximum=True))).exp_()
     shares[edges].masked_fill_((entries.places[edges] >= work.indptr[-1:]).unsqueeze(1), 0)
@@ -166,7 +168,7 @@ def attend(work: Attention) -> tuple[Tensor, Tensor]:
 
 def attend_backward(
     work: Attention, back: Transposed | None, signed: Tensor, grad: Tensor
-) -> tuple[Tensor | None, Tensor, Tensor]:
+) -> tuple[Tensor | None, Tensor, Tensor, Tensor]:
     """A share's sign is its score's side of the LeakyReLU."""
     entries = _Entries(work)
     heads = entries.heads
@@ -174,6 +176,7 @@ def attend_backward(
     to_share = entries.after_dropout(entries.dots(entries.values, entries.ids, grad, entries.rows))
     to_share -= entries.spread(gather(entries.by_row, shares * to_share))
     to_score = to_share.mul_(F.leaky_relu(signed, -entries.slope))
+    to_bias = to_score if work.bias.numel() else work.bias
     kept = entries.after_dropout(shares)
 
     if entries.has_queries:
@@ -184,7 +187,7 @@ def attend_backward(
             to_keys, to_values = to_table.chunk(2, 1)
             gather(entries.weighing_back(back, to_score), work.queries, out=to_keys, heads=heads)
             gather(entries.weighing_back(back, kept), grad, out=to_values, heads=heads)
-        return to_table, grad.new_zeros(2, *heads[:2]), to_queries
+        return to_table, grad.new_zeros(2, *heads[:2]), to_queries, to_bias
 
     to_own_score = gather(entries.by_row, to_score)
     to_vectors = torch.stack(
@@ -194,7 +197,7 @@ def attend_backward(
         ]
     )
     if back is None:
-        return None, to_vectors, work.queries
+        return None, to_vectors, work.queries, to_bias
     is_shared = work.table.shape[1] == heads.width
     weighing = entries.weighing_back(back, kept)
     to_table = gather(weighing, grad, heads=heads._replace(are_summed=is_shared))
@@ -209,4 +212,4 @@ def attend_backward(
     if not is_shared:
         vectors = [torch.block_diag(*each) for each in vectors]
     to_table.addmm_(torch.cat([as_source, as_own], 1), torch.cat(vectors))
-    return to_table, to_vectors, work.queries
+    return to_table, to_vectors, work.queries, to_bias

@@ -1,5 +1,8 @@
 """An edge table's rows as examples: their split, and their labels."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from gnnscale.core.schema import Types
@@ -13,13 +16,39 @@ from gnnscale.readers.tables.edges import Edges
 from gnnscale.readers.tables.labels import read_labels
 from gnnscale.readers.tables.splits import parts_of_column
 from gnnscale.readers.tables.structure import Structure
-from gnnscale.store.labels import Split
-from gnnscale.store.source import EdgeRows
+from gnnscale.store.labels import Labels, Split
+from gnnscale.store.source import EdgeRows, Encoded
+
+
+class Rows(NamedTuple):
+    relation: Relation
+    kept: np.ndarray  # those of the table that are edges
+    pairs: np.ndarray  # numbered within each end's type
+    labels: Labels | None = None
+    split: Split | None = None
+
+    def placed(self, types: Types | None, features: Encoded | None) -> EdgeRows:
+        """`features` are for each row of the table."""
+        relation = 0
+        pairs = self.pairs
+        if types:
+            starts = [types.starts[types.names.index(kind)] for kind in self.relation[::2]]
+            pairs = pairs + np.array(starts, np.int32)
+            relation = list(map(types.title, types.relations)).index("__".join(self.relation))
+        own = self._among_kept(features) if features else ()
+        return EdgeRows(relation, pairs, self.labels, self.split, own)
+
+    def _among_kept(self, features: Encoded) -> Iterator[np.ndarray]:
+        done = 0
+        for chunk in features.chunks(int(self.kept.max(initial=-1)) + 1):
+            first, last = self.kept.searchsorted([done, done + len(chunk)])
+            yield chunk[self.kept[first:last] - done]
+            done += len(chunk)
 
 
 def read_edge_rows(
-    structure: Structure, types: Types | None, options: FileOptions, spec: Spec, notes: list[str]
-) -> EdgeRows | None:
+    structure: Structure, options: FileOptions, spec: Spec, notes: list[str]
+) -> Rows | None:
     """None where they are only edges, whose split is to be drawn."""
     key = _relation_with_rows(structure, options, spec)
     if key is None:
@@ -28,27 +57,21 @@ def read_edge_rows(
     spec.rows_of = "__".join(key)
     ends = [structure.node_of[kind][end] for kind, end in zip(key[::2], edges.ends, strict=True)]
     kept = np.flatnonzero((ends[0] >= 0) & (ends[1] >= 0))
-    pairs = np.stack(ends, 1)[kept].astype(np.int32)
-    relation = 0
-    if types:
-        pairs += np.array([types.starts[types.names.index(kind)] for kind in key[::2]], np.int32)
-        relation = list(map(types.title, types.relations)).index(spec.rows_of)
+    rows = Rows(key, kept, np.stack(ends, 1)[kept].astype(np.int32))
     if options.trained_on:
-        return EdgeRows(relation, pairs, None, None)
+        return rows
     origin = str(edges.path)
     parts = _parts(edges, kept)
     if options.subject == "links":
         assert parts is not None
         whole = splits.complete(origin, parts)
-        return EdgeRows(
-            relation, pairs, None, Split(parts["train"], parts.get("val", kept[:0]), whole.test)
-        )
+        return rows._replace(split=Split(parts["train"], parts.get("val", kept[:0]), whole.test))
     if parts is None:
-        notes.append(splits.DRAWN)
+        notes.append(splits.drawn(options))
     split = None if parts is None else splits.complete(origin, parts)
     spec.label = [column.name for column in edges.labels]
     labels = read_labels([column[kept] for column in edges.labels], split, options, notes)
-    return EdgeRows(relation, pairs, labels, labels.settle(origin, split, options.split_seed))
+    return rows._replace(labels=labels, split=splits.settled(origin, labels, split, options))
 
 
 def _relation_with_rows(structure: Structure, options: FileOptions, spec: Spec) -> Relation | None:

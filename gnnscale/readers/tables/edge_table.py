@@ -17,8 +17,10 @@ from gnnscale.readers.spec import Spec
 from gnnscale.readers.splits import PART_OF, part_of_file
 from gnnscale.readers.tables.columns import Column, Notation, matches
 from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
+from gnnscale.readers.tables.ids import scoped
 from gnnscale.readers.tables.numbers import parse, spelling, split_lists
 from gnnscale.readers.tables.table import (
+    CellSpool,
     EmptyTable,
     Table,
     as_text,
@@ -26,6 +28,7 @@ from gnnscale.readers.tables.table import (
     is_numeric,
     open_table,
 )
+from gnnscale.store.source import PAIRS
 
 _STEMS = [
     ("source", "src", "from", "start", "head"),
@@ -57,7 +60,8 @@ class EdgeTable:
         self.by_kind = [[kind, f"{kind}_id"] if kinds[0] != kinds[1] else [] for kind in kinds]
         names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
         names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
-        if options.subject != "nodes":
+        names.append(options.graph_id)
+        if options.subject in PAIRS:
             names += [*listed(options.label), options.split, "split"]
         expected = {plain(name) for name in names if name and not str(name).isdecimal()}
         self.table: Table
@@ -78,6 +82,7 @@ class EdgeTable:
         self.labels = self._label_columns(saved_labels)
         self.split = self._split_column(peek)
         self.weight = self._weight_column()
+        self.graph = None if self.options.graph_id is None else table.find(self.options.graph_id)
         if self.weight in self.labels:  # or it would give the label away
             self.weight = None
         is_filled = [not len(cells) or any(matches(cells, ".")) for cells in peek]
@@ -85,7 +90,8 @@ class EdgeTable:
         self.has_lists = self._has_lists(peek[self.source], peek[target])
         is_wide = bool(others) and self._is_wide_adjacency(peek, target, others)
         self.targets = [target, *others] if is_wide else [target]
-        self.unused = [] if is_wide else [table.names[number] for number in others]
+        self.others = {} if is_wide else {table.names[number]: number for number in others}
+        self.features: list[int] = []  # those of them whose cells are to be kept
 
     def _has_header(self, peek: list[pa.Array], is_id: Callable[[str], bool]) -> bool:
         table = self.table
@@ -113,7 +119,7 @@ class EdgeTable:
     def _split_column(self, peek: list[pa.Array]) -> int | None:
         """It is known by its name or its values, and is no end even where it is not used."""
         wish = self.options.split
-        if self.options.subject == "nodes":
+        if self.options.subject not in PAIRS:
             return None
         if wish not in (None, "random"):
             return self.table.find(wish)
@@ -126,7 +132,7 @@ class EdgeTable:
     @property
     def part(self) -> str | None:
         """The part of a split that the file is named for."""
-        return None if self.options.subject == "nodes" else part_of_file(self.table.path)
+        return part_of_file(self.table.path) if self.options.subject in PAIRS else None
 
     def _weight_column(self) -> int | None:
         """A third column with no header is not assumed to be a weight: it is as often a time."""
@@ -152,7 +158,7 @@ class EdgeTable:
         others = [
             number
             for number, name in enumerate(table.names)
-            if number not in (*ends, self.weight, self.split, *self.labels)
+            if number not in (*ends, self.weight, self.split, self.graph, *self.labels)
             and (is_filled[number] or table.delimiter == FIRST_AND_REST)
             and name
         ]
@@ -213,12 +219,12 @@ class EdgeTable:
         """Sources, targets and any weights, a batch at a time."""
         table = self.table
         notation = Notation(table.delimiter, self.options.decimal, usual_decimal=spec.decimal)
+        notation.dates = self.options.dates
+        notation.usual_dates = spec.dates
         self.notation = notation
-        self.kept_cells: dict[int, list[pa.Array]] = {
-            number: []
-            for number in (*self.labels, self.split)
-            if number is not None and not self.options.trained_on
-        }
+        targets = [] if self.options.trained_on else [*self.labels, self.split]
+        kept = [number for number in (*targets, *self.features) if number is not None]
+        spool = CellSpool()
         for batch in table.batches():
             rows = range(self.rows, self.rows + len(batch[0]))
             self.rows = rows.stop
@@ -235,13 +241,14 @@ class EdgeTable:
                     name = table.names[self.weight]
                     column = Column(str(table.path), name, batch[self.weight], notation, rows)
                     weights = _weights(column, places)
-                for column_number, cells in self.kept_cells.items():
-                    cells.append(
-                        batch[column_number]
-                        if places is None
-                        else batch[column_number].take(places)
-                    )
+                if kept:
+                    spool.append([_among(batch[each], places) for each in kept])
+                if self.graph is not None:
+                    graphs = as_text(_among(batch[self.graph], places))
+                    ends = [scoped(graphs, end) for end in ends]
                 yield ends[0], ends[1], weights
+        blank = [pa.chunked_array([], pa.string())] * len(kept)
+        self.kept_cells = dict(zip(kept, spool.columns() or blank, strict=True))
 
     def _targets(self, cells: pa.Array) -> tuple[np.ndarray | None, pa.Array]:
         """With each one's row, where a row may have several."""
@@ -278,10 +285,14 @@ class EdgeTable:
             )
         if self.split is not None and self.options.split != "random":
             roles.append(f"split by {self.table.names[self.split]}")
-        if self.unused:
-            roles.append(f"ignoring {some(self.unused)}")
+        if unused := [name for name, number in self.others.items() if number not in self.features]:
+            roles.append(f"ignoring {some(unused)}")
         title = f"{self.table.path.name}: {self.rows:,} rows, {', '.join(roles)}"
         return [title, *self.table.account()]
+
+
+def _among(cells: pa.Array, places: np.ndarray | None) -> pa.Array:
+    return cells if places is None else cells.take(places)
 
 
 def _weights(column: Column, places: np.ndarray | None) -> np.ndarray:

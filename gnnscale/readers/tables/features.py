@@ -1,7 +1,5 @@
 """A node table's features: each column's encoder is proposed and checked, then applied."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +17,7 @@ from gnnscale.readers.tables.numbers import parse, spelling
 from gnnscale.readers.tables.text import Tags, tags_of
 from gnnscale.readers.typed import NodePart
 from gnnscale.store.labels import Labels
-from gnnscale.store.source import STRUCTURAL, row_ranges
+from gnnscale.store.source import STRUCTURAL, Encoded
 
 Proposal = dict[Column, type[Encoder]]
 
@@ -97,6 +95,11 @@ def read_features(nodes: Nodes, encodings: list[Encoding], options: FileOptions)
             f"The model needs a {nodes.kind} table with the column '{encodings[0]['name']}'. Add "
             "it, or name it in dataset.nodes."
         )
+    features = encoded(nodes, encodings, options)
+    return NodePart(len(nodes), features.width, features.chunks(len(nodes)))
+
+
+def encoded(nodes: Nodes, encodings: list[Encoding], options: FileOptions) -> Encoded:
     by_name = {column.name: column for column in nodes.columns}
     pairs = []
     for encoding in encodings:
@@ -111,16 +114,14 @@ def read_features(nodes: Nodes, encodings: list[Encoding], options: FileOptions)
     for column in list(nodes.columns):
         nodes.take(column, "not read by the model")
     width = sum(encoder.width for _, encoder in pairs)
-    count = len(nodes)
 
-    def chunks() -> Iterator[np.ndarray]:
-        for part in row_ranges(count, width // 8):  # tall, since each column costs a call
-            out = np.empty((width, part.stop - part.start), np.float32)
-            done = 0
-            for column, encoder in pairs:
-                with np.errstate(over="ignore"):  # the store names a value that is too large
-                    out[done : done + encoder.width] = encoder.encode(column, part).T
-                done += encoder.width
-            yield out.T
+    def rows(part: slice) -> np.ndarray:
+        out = np.empty((width, part.stop - part.start), np.float32)
+        done = 0
+        for column, encoder in pairs:
+            with np.errstate(over="ignore"):  # the store names a value that is too large
+                out[done : done + encoder.width] = encoder.encode(column, part).T
+            done += encoder.width
+        return out.T
 
-    return NodePart(count, width, chunks())
+    return Encoded(width, rows)

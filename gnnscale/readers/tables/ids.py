@@ -12,6 +12,7 @@ from gnnscale.store.ids import IdIndex
 
 ABSENT = -1
 AMBIGUOUS = -2
+SCOPE_MARK = "::"
 
 Spelling = Callable[[Any], Any]
 Index = tuple[IdIndex, np.ndarray, np.ndarray]  # with each id's number, and each number's place
@@ -35,6 +36,12 @@ def loosely(texts: Any) -> Any:
         matches(bare, r"^\d{1,3}(,\d{3})+$"), pc.replace_substring(bare, ",", ""), bare
     )
     return pc.replace_substring_regex(bare, r"^\+?0*(\d+)$", r"\1")
+
+
+def scoped(graphs: Any, ids: Any) -> Any:
+    """Where each graph numbers its own nodes, an id is both. A missing one stays so."""
+    both = pc.binary_join_element_wise(as_whole(graphs), as_whole(ids), SCOPE_MARK)
+    return pc.if_else(pc.equal(ids, ""), "", both)
 
 
 def numbered(count: int, first: int = 0) -> pa.ChunkedArray:

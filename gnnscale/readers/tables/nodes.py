@@ -1,6 +1,7 @@
 """The nodes of one type: their table, and the columns that have no role yet."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,14 @@ SCREENED = 200
 class Nodes:
     """Nodes are numbered by their row. Those that only edges name come after, with no cells."""
 
-    def __init__(self, kind: str, path: Path | None, options: FileOptions, spec: Spec) -> None:
+    def __init__(
+        self,
+        kind: str,
+        path: Path | None,
+        options: FileOptions,
+        spec: Spec,
+        usual_names: Sequence[str] = (),
+    ) -> None:
         self.kind = kind
         self.path = path
         self.rows = 0
@@ -38,10 +46,19 @@ class Nodes:
         self.table: Table | None = None
         if path:
             names = [options.id, options.split, *listed(options.label), spec.ids.get(kind)]
-            names += [*ID_NAMES, f"{kind}_id", "label", "split"]
+            names += [*ID_NAMES, f"{kind}_id", "label", "split", options.graph_id, *usual_names]
             expected = {plain(name) for name in names if name and not str(name).isdecimal()}
             self.table = open_table(path, expected, options.quotes)
             self._load(self.table, options, spec)
+
+    @classmethod
+    def of_columns(cls, kind: str, columns: list[Column], options: FileOptions) -> "Nodes":
+        """Rows that are cut from another table."""
+        rows = cls(kind, None, options, Spec())
+        rows.columns = list(columns)
+        rows.path = Path(columns[0].origin) if columns else None
+        rows.rows = rows.own_rows = len(columns[0]) if columns else 0
+        return rows
 
     def _load(self, table: Table, options: FileOptions, spec: Spec) -> None:
         """A first row that may be a header is kept, until `settle_header`."""
@@ -129,8 +146,12 @@ class Nodes:
         repeating = [column for column in self.columns if column not in distinct][:20]
         is_unlike = bool(repeating) and all(map(_starts_oddly, repeating))
         if (is_numbered or not is_node) and (self.seems_headed or is_unlike) and self.rows > 1:
-            table.set_header(True)
-            self._set_columns(table.names, [column.cells[1:] for column in self.columns])
+            self.take_header()
+
+    def take_header(self) -> None:
+        assert self.table is not None
+        self.table.set_header(True)
+        self._set_columns(self.table.names, [column.cells[1:] for column in self.columns])
 
     def number_by(self, column: Column, ids: Ids) -> None:
         is_comment = np.asarray(pc.starts_with(column.texts, "# "))
@@ -143,10 +164,12 @@ class Nodes:
         self.ids = ids
         is_blank = np.asarray(pc.equal(self.ids.texts, ""))
         if is_blank.any():
-            problem = "but every node needs an id. Fill it in, or delete the row."
+            problem = f"but every {self.kind} needs an id. Fill it in, or delete the row."
             raise column.error(is_blank.argmax(), problem)
         if repeat := self.ids.repeated():
-            raise column.error(repeat[0], f"as does row {repeat[1] + 1}. Give each node one row.")
+            raise column.error(
+                repeat[0], f"as does row {repeat[1] + 1}. Give each {self.kind} one row."
+            )
 
     def join(self, other: "Nodes", may_fill: bool = True) -> None:
         """Add the other's columns, by id. Its further ids become rows too."""

@@ -9,9 +9,13 @@ import torch
 from gnnscale.core.dataset import Dataset
 from gnnscale.errors import UserError
 from gnnscale.readers.names import plain, some
+from gnnscale.readers.options import FileOptions
+from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column, Notation
 from gnnscale.readers.tables.edge_table import END_NAMES
+from gnnscale.readers.tables.features import encoded
 from gnnscale.readers.tables.ids import Ids
+from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import parts_of_column
 from gnnscale.readers.tables.table import open_table
 from gnnscale.store.ids import ids_of
@@ -59,6 +63,15 @@ class PairTable:
                 )
             nodes.append(torch.from_numpy(rows + np.int32(span.start)))
         self.pairs = torch.stack(nodes, 1)
+
+    def features(self, data: Dataset) -> torch.Tensor:
+        """The pairs' own columns, as the run's edge table had them."""
+        spec = Spec(**data.schema.spec)
+        options = FileOptions()
+        self.columns[0].notation.usual_dates = spec.dates
+        table = Nodes.of_columns("edge", self.columns, options)
+        own = encoded(table, spec.edge_columns[spec.rows_of or ""], options)
+        return torch.from_numpy(np.concatenate(list(own.chunks(len(table)))))
 
     def parts(self) -> dict[str, np.ndarray]:
         column = self.table.find("split") if self.table.has_header else 2

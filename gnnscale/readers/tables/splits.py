@@ -1,6 +1,5 @@
 """A node table's split: in a column, in flag columns, or in files of its own."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from gnnscale.errors import UserError
 from gnnscale.readers import splits
 from gnnscale.readers.names import plain, some, words
 from gnnscale.readers.options import FileOptions
-from gnnscale.readers.reading import Npz, read_json, read_npy, reading
+from gnnscale.readers.reading import read_npy
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import MISSING, Column
 from gnnscale.readers.tables.ids import numbered
@@ -41,7 +40,7 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     spec.split = [*(each.name for each in (*columns, *flags)), *(p.name for p in files)]
     origin = str(nodes.path)
     if wish == "random" or not (spec.split or wish):
-        nodes.remarks.append(splits.DRAWN)
+        nodes.remarks.append(splits.drawn(options))
         return None
     if named is not None:
         parts = parts_of_column(named)
@@ -147,8 +146,12 @@ def _parts_of_files(
         names = [path.name for path in files]
         number = splits.choose(str(files[0].parent), names, wish, nodes.remarks) if is_choice else 0
         chosen = [files[number]]
-        arrays = _parts_in(files[number])
         wish = None if is_choice else wish
+        arrays, *more = folds = splits.splits_in(files[number])
+        if more:
+            names = list(map(str, range(len(folds))))
+            arrays = folds[splits.choose(str(files[number]), names, wish, nodes.remarks)]
+            wish = None
     origin = str(chosen[0])
     nodes.remarks.append(f"the split is that of {some([path.name for path in chosen])}")
     arrays = splits.one_of_several(origin, arrays, nodes.rows, wish, nodes.remarks)
@@ -190,12 +193,3 @@ def _listed_in(path: Path, id_name: str, options: FileOptions) -> np.ndarray:
     expected = {plain(name) for name in (id_name, *ID_NAMES) if not name.isdecimal()}
     table = open_table(path, expected, options.quotes)
     return np.asarray(table.whole()[table.find(id_name, *ID_NAMES) or 0])
-
-
-def _parts_in(path: Path) -> Parts:
-    content: Mapping[str, object] = Npz(path) if path.suffix == ".npz" else read_json(path)
-    with reading(path, "lists of nodes named train, val and test"):
-        names = {part: name for name in content if (part := splits.part_named(name))}
-        if not names:
-            raise ValueError("it has none")
-        return {part: np.asarray(content[name]) for part, name in names.items()}

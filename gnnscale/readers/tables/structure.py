@@ -20,8 +20,10 @@ from gnnscale.readers.tables.edges import Edges
 from gnnscale.readers.tables.ids import ABSENT, Ids
 from gnnscale.readers.tables.joining import join_tables
 from gnnscale.readers.tables.matching import DROPPED, NULL, PLAIN_LIKENESS, Named
+from gnnscale.readers.tables.members import scope_ids
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.store.ids import IdIndex
+from gnnscale.store.source import PAIRS
 
 # Words for the part that a node plays in an edge, which say nothing of its kind.
 _ROLE = re.compile(
@@ -46,7 +48,9 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         key: [_edge_table(path, key, nodes, options, spec) for path in files.edges[key]]
         for key in sorted(files.edges)
     }
-    was_bipartite = options.subject != "nodes" and options.saved and options.saved.types
+    if options.graph_id and nodes[PLAIN[0]].table and tables[PLAIN][0].graph is not None:
+        options = replace(options, id=scope_ids(nodes[PLAIN[0]], options))
+    was_bipartite = options.subject in PAIRS and options.saved and options.saved.types
     if (options.bipartite or was_bipartite) and PLAIN in tables:
         key, kind = _two_kinds(tables[PLAIN][0], nodes[PLAIN[0]], options)
         tables = {key: tables[PLAIN]}
@@ -55,7 +59,8 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         nodes = {end: Nodes(end, None, options, spec) for end in key[::2]} | {kind: nodes[PLAIN[0]]}
     indexes = {kind: IdIndex(part.rows) for kind, part in nodes.items()}
     edges = {
-        key: Edges(each, [indexes[kind] for kind in key[::2]], spec) for key, each in tables.items()
+        key: Edges(each, [indexes[kind] for kind in key[::2]], spec, "__".join(key))
+        for key, each in tables.items()
     }
     spellings = {kind: indexes.pop(kind).ids() for kind in nodes}  # the indexes are large
     if PLAIN in edges and not (edges[PLAIN].labels or edges[PLAIN].has_split):
@@ -78,7 +83,7 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
             if part.rows > count:
                 rows[kind] = part.ids.find(named[kind].texts)
     if PLAIN in edges and options.bipartite is None and not options.saved:
-        if options.subject != "nodes" and _are_two_kinds(named[PLAIN[0]], rows[PLAIN[0]]):
+        if options.subject in PAIRS and _are_two_kinds(named[PLAIN[0]], rows[PLAIN[0]]):
             spec.ends.clear()
             spec.ids.clear()
             return read_structure(replace(options, bipartite=True), files, spec)

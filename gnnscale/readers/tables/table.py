@@ -46,6 +46,30 @@ def open_table(path: Path, expected: set[str], quotes: bool | None) -> "Table":
     return table
 
 
+class CellSpool:
+    """Columns that grow on disk, and are then mapped."""
+
+    def __init__(self) -> None:
+        self.writer: Any = None
+
+    def append(self, columns: list[pa.Array]) -> None:
+        batch = pa.record_batch(columns, list(map(str, range(len(columns)))))
+        if self.writer is None:
+            self.file = scratch_file()
+            self.writer = pa.ipc.new_stream(self.file, batch.schema)
+        self.writer.write_batch(batch)
+
+    def columns(self) -> list[pa.ChunkedArray]:
+        """None at all, if no row came."""
+        if self.writer is None:
+            return []
+        with self.file:
+            self.writer.close()
+            self.file.flush()
+            pages = mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ)
+        return pa.ipc.open_stream(pa.py_buffer(pages)).read_all().columns
+
+
 class Table:
     """`names` are the header's, or the columns' numbers from 1 if there is none."""
 
@@ -86,19 +110,12 @@ class Table:
 
     def whole(self) -> list[pa.ChunkedArray]:
         """Every column, mapped from a scratch file, since the table may not fit in memory."""
-        names = [str(number) for number in range(len(self.names))]
-        batches = (pa.record_batch(columns, names) for columns in self.batches())
-        first = next(batches, None)
-        if first is None:
+        cells = CellSpool()
+        for columns in self.batches():
+            cells.append(columns)
+        if not (whole := cells.columns()):
             raise UserError(f"{self.path} has no rows below its header. Export it again.")
-        with scratch_file() as file:
-            with pa.ipc.new_stream(file, first.schema) as writer:
-                writer.write_batch(first)
-                for batch in batches:
-                    writer.write_batch(batch)
-            file.flush()
-            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return pa.ipc.open_stream(pa.py_buffer(pages)).read_all().columns
+        return whole
 
     def account(self) -> list[str]:
         return [f"  skipped: {count:,} {why}" for why, count in self.skipped.items() if count]

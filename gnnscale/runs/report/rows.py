@@ -1,4 +1,4 @@
-"""Find runs, and gather those that differ only in their seed into rows."""
+"""Find runs, and gather those that differ only in their seed or fold into rows."""
 
 import json
 import math
@@ -22,9 +22,10 @@ _OFF = ("null", "false", "0.0")  # as is a key that an earlier release did not h
 @dataclass
 class Run:
     folder: RunFolder
-    settings: dict[str, str]  # every key but the seed
+    settings: dict[str, str]  # every key but the seed and the fold
     result: Result
     seed: int | None = None
+    fold: str = ""  # which of several numbered splits
 
     @property
     def setting(self) -> frozenset[tuple[str, str]]:
@@ -55,7 +56,7 @@ class Row:
         return [run for run in self.runs if run.result.status == "finished"] or self.runs
 
     def scores(self, split: Literal["val", "test"]) -> list[float]:
-        by_seed = {run.seed: getattr(run.result, split) for run in self.counted}
+        by_seed = {(run.seed, run.fold): getattr(run.result, split) for run in self.counted}
         return [score for score in by_seed.values() if score is not None]  # a seed counts once
 
     def score(self, split: Literal["val", "test"]) -> float | None:
@@ -156,6 +157,8 @@ def _read(folder: RunFolder) -> Run:
                 settings[group if key == "name" else f"{group}.{key}"] = text
     if settings.get("train.validation", "auto") == "auto":  # what it came to, as earlier runs did
         settings["train.validation"] = (result.train or {}).get("validation", "exact")
+    if settings.get("model.edge_features") == "auto":
+        settings["model.edge_features"] = json.dumps((result.model or {}).get("edge_features"))
     # What is scored has a column of its own, and the rest changes no weight.
     for key in ("metric", "positive", "baselines"):
         settings.pop(f"task.{key}", None)
@@ -163,13 +166,20 @@ def _read(folder: RunFolder) -> Run:
         del settings["task.threshold"]
     if result.auto:
         settings["sampler"] = f"auto ({settings['sampler']})"
-    return Run(folder, settings, result, tree.get("seed"))
+    fold = "0"
+    if settings.get("dataset.split", "").isdecimal():
+        fold = settings["dataset.split"]
+        settings["dataset.split"] = "null"
+    return Run(folder, settings, result, tree.get("seed"), fold)
 
 
 def compare(runs: list[Run]) -> Comparison:
     """Ranked by validation, never by test."""
     for group in _alike(runs):
-        if len({run.result.graph.checksum for run in group} - {None}) > 1:
+        known = {
+            (run.fold, run.result.graph.checksum) for run in group if run.result.graph.checksum
+        }
+        if len(known) > len(dict(known)):
             # The files changed between them, so they are not seeds of one setting.
             for run in group:
                 run.settings["dataset.checksum"] = run.result.graph.checksum or ""

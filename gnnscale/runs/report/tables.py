@@ -70,7 +70,9 @@ def _score(mean: float | None, deviation: float | None, comparison: Comparison) 
 
 
 def caption(comparison: Comparison) -> str:
-    return f"Mean {comparison.metric} ± deviation over seeds, ranked by validation."
+    has_folds = any(len({run.fold for run in row.runs}) > 1 for row in comparison.rows)
+    repeats = "folds and seeds" if has_folds else "seeds"
+    return f"Mean {comparison.metric} ± deviation over {repeats}, ranked by validation."
 
 
 def show(comparison: Comparison) -> None:

@@ -1,0 +1,9 @@
+name: graph
+_target_: gnnscale.tasks.GraphTask
+metric: auto
+positive: auto
+threshold: auto
+pooling: auto
+head_width: auto
+inner_layers: auto
+baselines: true

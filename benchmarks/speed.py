@@ -250,6 +250,34 @@ def links():
         )
 
 
+def molecules():
+    """A whole epoch of molhiv with the default network, and a tenth of one with OGB's."""
+    header("Network", "Batch", *RACE_TITLES)
+    path = Path(os.environ["GNNSCALE_DATA"]) / "ogbg_molhiv"
+    ours = (
+        "task=graph",
+        "dataset=files",
+        f"dataset.path={path}",
+        "model=gin",
+        "task.baselines=false",
+    )
+    for layers, hidden, expansion, graphs_seen in (4, 64, 1, 32_901), (5, 300, 2, 3_600):
+        for batch in 32, 512:
+            steps = -(-graphs_seen // batch)
+            sizes = {"layers": layers, "hidden": hidden, "expansion": expansion}
+            keys = [f"model.{key}={value}" for key, value in sizes.items()]
+            flags = [f"--{key}={value}" for key, value in sizes.items()]
+            flags += [f"--batch-size={batch}", f"--steps={steps}"]
+            race(
+                [f"{layers} x {hidden}", str(batch)],
+                partial(
+                    train, *ours, *keys, f"sampler.batch_size={batch}", f"train.max_steps={steps}"
+                ),
+                lambda set_up, flags=flags: peer(set_up, "pyg_graphs.py", path, *flags),
+                ["pyg"],
+            )
+
+
 def typed():
     header("Graph", "Model", *RACE_TITLES)
     generated = ["dataset.typed=true", "dataset.nodes=200000", "dataset.degree=6"]
@@ -467,6 +495,7 @@ SECTIONS = {
         samplers,
         typed,
         links,
+        molecules,
         phases,
         whole_runs,
         commands,

@@ -1,5 +1,6 @@
 """Small graphs, and objects built from the real configs."""
 
+import csv
 import functools
 import time
 
@@ -166,6 +167,17 @@ def small_npz(folder, **changes):
     }
     np.savez(folder / "graph.npz", **{k: v for k, v in (arrays | changes).items() if v is not None})
     return folder / "graph.npz"
+
+
+def write_table(path, header, rows):
+    with path.open("w") as file:
+        csv.writer(file).writerows([header, *rows] if header else rows)
+    return path
+
+
+def read_table(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
 
 
 def run_for(*settings):

@@ -1,6 +1,5 @@
 """task=link and task=edge."""
 
-import csv
 from dataclasses import replace
 
 import numpy as np
@@ -29,23 +28,14 @@ from support import (
     graphs,
     parts_for,
     random_graph,
+    read_table,
     run_for,
     train_epochs,
     whole,
+    write_table,
 )
 
 DATA = dataset_on(random_graph(120, 0.08))
-
-
-def write_table(path, header, rows):
-    with path.open("w") as file:
-        csv.writer(file).writerows([header, *rows] if header else rows)
-    return path
-
-
-def read_table(path):
-    with path.open() as file:
-        return list(csv.DictReader(file))
 
 
 def as_set(pairs, both_ways=False):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import test_edge_features
 import test_edges
 import test_ops
 import torch
@@ -202,3 +203,10 @@ def test_every_kernel_compiles_and_a_replayed_step_reads_nothing_back():
     script = Path(__file__).with_name("compile_kernels.py")
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_layers_with_edge_features():
+    graph = random_graph(30, 0.1, directed=True)
+    with triton_backend():
+        test_edge_features.check_gin(graph, 5, True)
+        test_edge_features.check_gat(graph, 5, 2)

@@ -1,6 +1,9 @@
 defaults: [_network, _self_]
 name: gin
 layer: gnnscale.nn.GIN
+hidden: 64
+layers: 4
+dropout: 0.0
 projection: true
 norm: batch
 residual: true

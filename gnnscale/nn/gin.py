@@ -36,7 +36,7 @@ class GIN(Layer):
         if edge_width:
             self.edge_map = nn.Parameter(torch.empty(edge_width + 1, inputs).uniform_(-0.2, 0.2))
         self.first = glorot(1, inputs, width)
-        self.first_bias = zeros(width)
+        self.first_bias = None if mlp_norm == "batch" else zeros(width)  # which would cancel it
         self.norm = NORMS[mlp_norm](width)
         self.second = glorot(1, width, outputs)
         self.bias = zeros(outputs)

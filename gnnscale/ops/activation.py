@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gnnscale.ops.arrays import nothing
 from gnnscale.ops.forms import CHANCE_BITS, Finish
 from gnnscale.ops.keys import Key
 
@@ -37,11 +38,11 @@ class Activation:
 
     def finish(self, bias: Tensor | None, like: Tensor) -> Finish:
         return Finish(
-            like.new_empty(0, dtype=torch.float32) if bias is None else bias,
+            nothing(torch.float32, 1, like.device) if bias is None else bias,
             self.relu,
             self.keep,
             key_word(self.key, self.keep, like),
-            like.new_empty(0, dtype=torch.int32) if self.ids is None else self.ids,
+            nothing(torch.int32, 1, like.device) if self.ids is None else self.ids,
         )
 
 
@@ -55,4 +56,4 @@ def survival(dropout: float, key: Key | None) -> int:
 
 def key_word(key: Key | None, keep: int, like: Tensor) -> Tensor:
     """Empty where nothing is dropped."""
-    return key.word if key and keep < 2**CHANCE_BITS else like.new_empty(0, dtype=torch.int64)
+    return key.word if key and keep < 2**CHANCE_BITS else nothing(torch.int64, 1, like.device)

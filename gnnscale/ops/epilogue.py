@@ -9,8 +9,9 @@ from torch import Tensor
 
 from gnnscale.ops import buffers
 from gnnscale.ops.activation import Activation
+from gnnscale.ops.arrays import nothing
 from gnnscale.ops.backends import cpu_backend, fusing_backend
-from gnnscale.ops.edges import arange
+from gnnscale.ops.edges import arange, places_of
 from gnnscale.ops.forms import NORM_EPSILON, Epilogue, EpilogueTrace
 from gnnscale.ops.linear import activate
 
@@ -70,10 +71,7 @@ def epilogue(
 
 
 def _slots(carry: Tensor | None, rows: int) -> Tensor:
-    slots = torch.full((0 if carry is None else rows,), -1, dtype=torch.int32)
-    if carry is not None:
-        slots[carry] = arange(len(carry), carry)
-    return slots
+    return nothing(torch.int32) if carry is None else places_of(carry, rows)
 
 
 def _normalised(rows: Tensor, norm: Norm) -> Tensor:
@@ -111,20 +109,20 @@ class _Fused(torch.autograd.Function):
         settings: _Settings,
     ) -> tuple[Tensor, Tensor]:
         norm, activation, in_place, is_traced = settings
-        nothing = rows.new_empty(0)
-        mean, variance = norm.moments if norm and norm.moments else (nothing, nothing)
+        none = nothing(torch.float32)
+        mean, variance = norm.moments if norm and norm.moments else (none, none)
         carried = buffers.empty(carried_rows, rows.shape[1])
         work = Epilogue(
-            nothing if weight is None else weight.detach(),
+            none if weight is None else weight.detach(),
             mean.clone(),
             (variance + NORM_EPSILON).rsqrt(),
             bool(norm and norm.are_own),
-            carried[:0] if residual is None else residual.contiguous(),
+            nothing(torch.float32, 2) if residual is None else residual.contiguous(),
             slots,
         )
         finish = activation.finish(bias, rows)
         trace = cpu_backend().epilogue(work, finish, rows, carried, is_traced)
-        ctx.work = work._replace(residual=rows.new_empty(0, 0))
+        ctx.work = work._replace(residual=nothing(torch.float32, 2))
         ctx.scale = activation.scale
         ctx.in_place = in_place
         ctx.save_for_backward(*trace)

@@ -3,13 +3,14 @@
 An empty array stands for an absent one: no edges, no own rows, or factors that are all 1.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gnnscale.core.schema import Types
-from gnnscale.ops.arrays import Bits, Floats, Ids, Matrix, Offsets, Shorts
+from gnnscale.ops.arrays import Bits, Floats, Ids, Matrix, Offsets, Shorts, nothing
 
 CHANCE_BITS = 16  # dropout rates are multiples of 2 ** -16
 NORM_EPSILON = 1e-5  # added to a variance
@@ -40,20 +41,20 @@ class Mixing(NamedTuple):
 
     @classmethod
     def summing(cls, indptr: Tensor, sources: Tensor, own: Tensor | None = None) -> "Mixing":
-        ones = indptr.new_empty(0, dtype=torch.float32)
-        own = sources[:0] if own is None else own
+        ones = nothing(torch.float32, 1, indptr.device)
+        own = nothing(sources.dtype, 1, indptr.device) if own is None else own
         return cls(len(indptr) - 1, indptr, sources, ones, ones, ones, own, ones)
 
     @classmethod
     def picking(cls, rows: Tensor) -> "Mixing":
-        return cls.summing(rows.new_empty(0, dtype=torch.int64), rows[:0], rows)._replace(
-            rows=len(rows)
-        )
+        return cls.summing(
+            nothing(torch.int64, 1, rows.device), nothing(rows.dtype, 1, rows.device), rows
+        )._replace(rows=len(rows))
 
     @classmethod
     def identity(cls, table: Tensor) -> "Mixing":
         """With neither edges nor `own`, row v is the table's."""
-        return cls.picking(table.new_empty(0, dtype=torch.int32))._replace(rows=len(table))
+        return cls(len(table), *_identity(table.device))
 
     @property
     def is_identity(self) -> bool:
@@ -61,6 +62,11 @@ class Mixing(NamedTuple):
 
     def width(self, table_width: int) -> int:
         return table_width // (1 + self.read_halves) * (1 + self.write_halves)
+
+
+@functools.cache
+def _identity(device: torch.device) -> tuple[Any, ...]:
+    return Mixing.picking(nothing(torch.int32, 1, device))[1:]
 
 
 class Finish(NamedTuple):

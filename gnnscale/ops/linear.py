@@ -82,13 +82,13 @@ class _Transform(torch.autograd.Function):
                 grad,
                 no_finish,
                 ctx.precision,
-                weight=(weight.mT * scale).reshape(ctx.groups, -1, weight.shape[1]),
+                weight=_times(weight, scale).mT.reshape(ctx.groups, -1, weight.shape[1]),
                 table_mask=mask,
                 operand=table,
                 groups=ctx.groups,
                 dtype=ctx.dtype,
             )
-            to_weight = sums.reshape(weight.mT.shape).mT * scale
+            to_weight = _times(sums, scale).reshape(weight.mT.shape).mT
         elif weight is not None:
             # On a CPU, gathering the rows again is cheaper than having kept them.
             _, _, sums, _, grad_sums = kernels.transform(
@@ -100,9 +100,11 @@ class _Transform(torch.autograd.Function):
                 operand_mask=mask,
                 groups=ctx.groups,
             )
-            to_weight = sums.reshape(weight.shape) * scale
+            to_weight = _times(sums, scale).reshape(weight.shape)
         if wants_bias:
-            to_bias = (kernels.column_sums(grad, mask) if grad_sums is None else grad_sums) * scale
+            to_bias = _times(
+                kernels.column_sums(grad, mask) if grad_sums is None else grad_sums, scale
+            )
         return to_table, to_weight, to_bias, None, None, None
 
 
@@ -158,6 +160,10 @@ class _SparseProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         table, rows = ctx.operands
         return cpu_backend().correlate_entries(table, rows, grad.contiguous()), None, None
+
+
+def _times(values: Tensor, factor: float) -> Tensor:
+    return values if factor == 1 else values * factor
 
 
 def _transposed(mixing: Mixing, block: Block | None) -> Mixing:

@@ -8,7 +8,7 @@ import torch
 from gnnscale.runtime.limits import granted_cores
 
 # Only some runs need these, so they are not loaded with the rest.
-_OCCASIONAL = ("accumulating", "grouping", "pairs", "skipgram", "texts")
+_OCCASIONAL = ("lists", "accumulating", "grouping", "pairs", "skipgram", "texts")
 
 
 def set_threads(threads: int | None, processes: int = 1) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset, Examples
-from gnnscale.core.options import Auto, whole
+from gnnscale.core.options import Auto, Options, whole
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.nn import Head
@@ -20,10 +20,18 @@ from gnnscale.tasks.options import Metric, Positive, Threshold
 from gnnscale.tasks.task import Allocate, Encode, Task
 
 RUN_NODES = 2**13  # that are evaluated together, and so stay in cache
+SMALL_SET = 64  # nodes, on average
 
 InnerLayers = Annotated[
     int, whole(0, 16), Auto(lambda data, _: 2 * (not data.schema.is_collection))
 ]
+
+
+def _pooling(data: Dataset, options: Options) -> list[Pooling]:
+    """A large set's sum would swamp the others."""
+    sets = data.listed
+    is_small = sets is None or len(sets.nodes) <= SMALL_SET * len(sets)
+    return ["sum", "mean", "max"] if is_small else ["mean", "max"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +52,8 @@ class GraphTask(Task):
         metric: Metric = None,
         threshold: Threshold = None,
         positive: Positive = None,
-        pooling: Annotated[Pooling | list[Pooling], Auto(lambda *_: "mean")] = "mean",
-        head_width: Annotated[int, whole(0, 2**16), Auto(lambda *_: 0)] = 0,
+        pooling: Annotated[Pooling | list[Pooling], Auto(_pooling)] = "mean",
+        head_width: Annotated[int, whole(0, 2**16), Auto(lambda *_: 128)] = 0,
         inner_layers: InnerLayers = 0,
         baselines: bool = True,
     ) -> None:

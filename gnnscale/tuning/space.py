@@ -141,7 +141,7 @@ def _for_graphs(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]
         if survey.is_collection:
             searched["model.walks"] = OneOf([0, 16] if has_cheap_walks(survey) else [0])
     searched["task.pooling"] = OneOf(["mean", "sum", "mean+max", "sum+mean", "sum+mean+max"])
-    searched["task.head_width"] = OneOf([0, 128])
+    searched["task.head_width"] = OneOf([128, 0])
     return searched
 
 

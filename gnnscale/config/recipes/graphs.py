@@ -18,9 +18,9 @@ from gnnscale.config.recipes.common import (
 from gnnscale.config.settings import Config
 
 SECONDS = 240  # on two cores
-STEPS = 3000
+STEPS = 2500
 FEWEST_EPOCHS = 20
-MOST_EPOCHS = 100
+MOST_EPOCHS = 60
 SMALL_GRAPH = 128  # nodes on average, up to which walks' chances of return are cheap
 MOST_WALKED = 2**23  # nodes in all
 
@@ -45,15 +45,15 @@ def has_cheap_walks(survey: Survey) -> bool:
 
 
 def _for_graphs(survey: Survey) -> Network:
-    walks = 16 if has_cheap_walks(survey) else 0
-    keys = model_keys("gin", 0.003, layers=5, hidden=128, dropout=0.2, walks=walks)
-    keys |= {"task.pooling": ["mean", "max"], "task.head_width": 0}
+    walks = 16 if survey.features == "structure" and has_cheap_walks(survey) else 0
+    keys = model_keys("gin", 0.003, layers=4, hidden=64, dropout=0.0, walks=walks)
+    keys["train.weight_decay"] = 0.0
     return Network("GIN with norms and residuals", keys, STEPS)
 
 
 def _for_subgraphs(survey: Survey) -> Network:
     keys = model_keys("sage", 0.003, layers=1, hidden=64, dropout=0.2, classifier=True)
-    keys |= {"task.pooling": "mean", "model.quantiles": survey.features == "table"}
+    keys |= {"model.quantiles": survey.features == "table"}
     return Network("GraphSAGE, and then layers on each subgraph's own edges", keys, STEPS // 3)
 
 
@@ -74,8 +74,13 @@ def samplers(survey: Survey) -> list[str]:
 def contenders(survey: Survey) -> Iterator[Settings]:
     """The default, with each of a few changes."""
     first = _trained(survey, _network_for(survey)[0])
-    yield first | {"task.pooling": "sum"}
-    yield first | {"model.hidden": 2 * first["model.hidden"], "model.dropout": 0.4}
+    if survey.is_collection:
+        first |= {f"model.{key}": True for key in ("projection", "residual", "classifier")}
+        first |= {"model.norm": "batch"}
+    first |= {"task.pooling": ["sum", "mean", "max"], "task.head_width": 128}
+    first |= {"model.edge_features": bool(survey.edge_width)}
+    yield first | {"task.pooling": ["mean", "max"]}
+    yield first | {"model.walks": 16}
+    yield first | {"model.hidden": 2 * first["model.hidden"], "model.dropout": 0.1}
     yield first | {"model.layers": first["model.layers"] + 2}
-    yield first | {"model": "gcn", "model.edge_features": bool(survey.edge_width)}
-    yield first | {"model.dropout": 0.0}
+    yield first | {"model": "gcn"}

@@ -15,7 +15,7 @@ from gnnscale.ops.cpu.rows import ONE, live_lanes, prefetch_row, row_key
 from gnnscale.ops.cpu.simd import STRIP, element, keep, largest, load, positive, store, total, zeros
 from gnnscale.ops.forms import CHANCE_BITS, NORM_EPSILON, Epilogue, EpilogueTrace, Finish
 
-PART = 512  # rows whose sums are added in single precision
+PART = 128  # rows whose sums are added in single precision
 AHEAD = 2  # rows
 _single: Any = np.float32
 
@@ -52,7 +52,7 @@ def _standardise(work: Epilogue, rows: Matrix, v: int) -> tuple[float, float]:
     return ONE / np.sqrt(total(sums) / _single(width) + _single(NORM_EPSILON)), size
 
 
-@helper
+@inlined
 def _forward_row(
     work: Epilogue, finish: Finish, rows: Matrix, v: int, carried: Matrix, trace: EpilogueTrace
 ) -> None:
@@ -86,13 +86,21 @@ def _forward_row(
             trace.survived[v, column // STRIP] = survived
 
 
+@helper
+def _forward_part(
+    work: Epilogue, finish: Finish, rows: Matrix, part: int, carried: Matrix, trace: EpilogueTrace
+) -> None:
+    for v in range(part * PART, min((part + 1) * PART, len(rows))):
+        prefetch_row(rows, v + AHEAD)
+        _forward_row(work, finish, rows, v, carried, trace)
+
+
 @kernel
 def _forward(
     work: Epilogue, finish: Finish, rows: Matrix, carried: Matrix, trace: EpilogueTrace
 ) -> None:
-    for v in prange(len(rows)):
-        prefetch_row(rows, signed(v) + AHEAD)
-        _forward_row(work, finish, rows, signed(v), carried, trace)
+    for part in prange(-(-len(rows) // PART)):
+        _forward_part(work, finish, rows, signed(part), carried, trace)
 
 
 def epilogue(
@@ -119,7 +127,7 @@ class _Grads(NamedTuple):
     scale: float  # of what survived dropout
 
 
-@helper
+@inlined
 def _backward_row(
     work: Epilogue, trace: EpilogueTrace, grads: _Grads, v: int, sums: Matrix
 ) -> None:
@@ -158,12 +166,19 @@ def _backward_row(
             store(grads.rows, at, trace.factors[v, 0] * grad, lanes)
 
 
+@helper
+def _backward_part(
+    work: Epilogue, trace: EpilogueTrace, grads: _Grads, part: int, sums: Matrix
+) -> None:
+    for v in range(part * PART, min((part + 1) * PART, len(grads.rows))):
+        prefetch_row(grads.rows, v + AHEAD)
+        _backward_row(work, trace, grads, v, sums)
+
+
 @kernel
 def _backward(work: Epilogue, trace: EpilogueTrace, grads: _Grads, sums: Stack) -> None:
     for part in prange(len(sums)):
-        for v in range(part * PART, min(part * PART + PART, len(grads.rows))):
-            prefetch_row(grads.rows, v + AHEAD)
-            _backward_row(work, trace, grads, v, sums[part])
+        _backward_part(work, trace, grads, signed(part), sums[part])
 
 
 @kernel
@@ -217,15 +232,29 @@ def _moments(rows: Matrix, sums: Stack) -> None:
                 store(out, to, load(out, to, STRIP) + row * row, STRIP)
 
 
+@kernel
+def _joined_moments(rows: Matrix, sums: Stack, out: Matrix) -> None:
+    """Each part's mean and spread go into the running ones (Chan et al., 1979)."""
+    for column in range(rows.shape[1]):
+        mean = spread = 0.0
+        for part in range(len(sums)):
+            done = part * PART
+            count = min(PART, len(rows) - done)
+            shift = np.float64(sums[part, 0, column]) / count
+            step = rows[done, column] + shift - mean
+            mean += step * count / (done + count)
+            spread += sums[part, 1, column] - shift * shift * count
+            spread += step * step * done * count / (done + count)
+        out[0, column] = mean
+        out[1, column] = max(spread, 0.0) / len(rows)
+
+
 def column_moments(rows: Tensor) -> tuple[Tensor, Tensor]:
     parts = _parts(rows)
     _moments(rows, parts)
-    sums, squares = parts[..., : rows.shape[1]].double().unbind(1)
-    counts = (len(rows) - torch.arange(len(parts)) * PART).clamp(max=PART).unsqueeze(1)
-    means = rows[::PART] + sums / counts
-    mean = (means * counts).sum(0) / len(rows)
-    spread = squares - sums.square() / counts + counts * (means - mean).square()
-    return mean.float(), (spread.sum(0) / len(rows)).float()
+    moments = torch.empty(2, rows.shape[1])
+    _joined_moments(rows, parts, moments)
+    return moments[0], moments[1]
 
 
 def _parts(rows: Tensor) -> Tensor:

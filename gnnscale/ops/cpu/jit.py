@@ -6,13 +6,14 @@ import, and cached on disk. No compilation can then land inside a timed or meter
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
-import torch
 
+from gnnscale.ops.arrays import NUMPY_VIEWS
 from gnnscale.ops.cpu.compiled import kernel_folder
 from gnnscale.runtime.console import console
 
@@ -60,9 +61,11 @@ def kernel(function: Function) -> Function:
     if compiled.stats.cache_misses:
         freshly_compiled.append(function.__name__)
 
+    converters = [_converter(hints[name]) for name in inspect.signature(function).parameters]
+
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        return compiled(*map(_unwrap, arguments))
+        return compiled(*map(operator.call, converters, arguments))
 
     return cast(Function, call)
 
@@ -77,9 +80,19 @@ def _numba_type(hint: Any) -> Any:
     return numba.types.Array(getattr(numba, element), rank, "C", readonly=bool(read_only))
 
 
-def _unwrap(argument: Any) -> Any:
-    if isinstance(argument, torch.Tensor):
-        return (argument.detach() if argument.requires_grad else argument).numpy()
-    if isinstance(argument, tuple):
-        return type(argument)(*map(_unwrap, argument))
-    return argument
+def _converter(hint: Any) -> Callable[[Any], Any]:
+    """A small step passes two thousand arrays, so each one's kind is looked up only here."""
+    if hint in _SCALARS:
+        return operator.pos if hint is not bool else bool
+    if not hasattr(hint, "_fields"):
+        return _array
+    fields = [*map(_converter, get_type_hints(hint, include_extras=True).values())]
+    return lambda value: tuple.__new__(hint, map(operator.call, fields, value))
+
+
+def _array(value: Any) -> Any:
+    if (view := NUMPY_VIEWS.get(id(value))) is not None:
+        return view
+    if type(value) is np.ndarray:
+        return value
+    return (value.detach() if value.requires_grad else value).numpy()

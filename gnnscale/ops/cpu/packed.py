@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gnnscale.ops.arrays import Floats, Halves
+from gnnscale.ops.arrays import Floats, Halves, nothing
 from gnnscale.ops.cpu.jit import inlined
 from gnnscale.ops.cpu.simd import HAS_BF16, STRIP, address_of, load, store, stream
 
 CACHED_FLOATS = 2**22  # a larger table would have left the cache before it is read
 
-_NO_FLOATS = torch.empty(0)
-_NO_HALVES = torch.empty(0, dtype=torch.uint16)
+_NO_FLOATS = nothing(torch.float32)
+_NO_HALVES = nothing(torch.uint16)
 
 
 class Packed(NamedTuple):

@@ -4,7 +4,9 @@ Each thread takes every n-th tile through all the stages, so the gathered rows n
 memory and sums are added in the same order on every run.
 """
 
-from typing import NamedTuple
+import functools
+import threading
+from typing import Any, NamedTuple
 
 import numba
 import torch
@@ -13,22 +15,23 @@ from numba import prange
 from torch import Tensor
 
 from gnnscale.ops import buffers
-from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack
+from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack, nothing
 from gnnscale.ops.cpu import dense, sparse
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
 from gnnscale.ops.cpu.packed import Packed
 from gnnscale.ops.cpu.rows import LINE, finish_rows, gather, live_lanes
-from gnnscale.ops.cpu.simd import PANEL, STRIP, keep, load, store
+from gnnscale.ops.cpu.simd import PANEL, STRIP, element, keep, load, store, zeros
 from gnnscale.ops.forms import Finish, Mixing, Transformed
 from gnnscale.ops.precision import Precision
 
 TILE = 21 * dense.HEIGHT  # and just under twice the 64 rows that a sparse product takes
 MOST_FLIPPED = 1024  # wider rows are themselves the sparse side, if either is
+MOST_KEPT = 2**18  # floats of a weight, up to which its scratch arrays are kept
 
-_NO_MATRIX = torch.empty(0, 0)
+_NO_MATRIX = nothing(torch.float32, 2)
 _IDENTITY = Mixing.identity(_NO_MATRIX)
-_NO_STACK = torch.empty(0, 0, 0)
-_NO_BITS = torch.empty(0, 0, dtype=torch.int64)
+_NO_STACK = nothing(torch.float32, 3)
+_NO_BITS = nothing(torch.int64, 2)
 
 
 class _Pass(NamedTuple):
@@ -49,6 +52,7 @@ class _Scratch(NamedTuple):
     words: Bits
     sums: Stack
     flipped: Stack  # more sums, transposed, from tiles where the operand is the sparse one
+    has_flipped: Floats
     operand_sums: Matrix
 
 
@@ -79,6 +83,7 @@ def _correlate(
             sparse.correlate(rows, spare, count, words, scratch.sums[thread])
         else:
             sparse.correlate(spare, rows, count, words, scratch.flipped[thread])
+            scratch.has_flipped[thread] = 1
         return
     if work.bf16:
         dense.pair_rows(rows, count, scratch.paired[thread])
@@ -190,24 +195,9 @@ def transform(
         bf16,
     )
     may_flip = operand is not None and groups == 1 and not bf16 and inner <= MOST_FLIPPED
-    # Zeros where whole panels are read: their spare lanes are computed too, and stray denormals
-    # are slow on some CPUs. The last panel of all ends in a spare row.
-    rows = (torch.zeros if may_flip else torch.empty)(
-        threads, TILE + 1, _odd_lines(max(inner, PANEL))
-    )
-    scratch = _Scratch(
-        rows,
-        torch.empty_like(rows) if bf16 else _NO_STACK,
-        torch.zeros(
-            threads, TILE, _odd_lines(max(operand_width, 0 if weight is None else width) + STRIP)
-        ),
-        torch.empty(threads, max(inner, operand_width) + STRIP, dtype=torch.int64),
-        torch.zeros(threads * groups, inner // groups, _round_up(operand_width // groups, PANEL)),
-        torch.zeros(threads, operand_width, _round_up(inner, sparse.SPAN // 4))
-        if may_flip
-        else _NO_STACK,
-        torch.zeros(threads, _round_up(operand_width, STRIP)),
-    )
+    shape = threads, groups, inner, 0 if weight is None else width, operand_width, bf16, may_flip
+    is_small = inner * max(width, operand_width, TILE) <= MOST_KEPT
+    scratch = _kept_scratch(threading.get_ident(), *shape) if is_small else _new_scratch(*shape)
     _tiles(
         mixing,
         finish or _NO_FINISH,
@@ -220,13 +210,73 @@ def transform(
     )
     if operand is None:
         return Transformed(out, mask, _NO_STACK)
-    sums = scratch.sums.unflatten(0, (threads, groups)).sum(0)[..., : operand_width // groups]
-    if may_flip:
-        sums = sums + scratch.flipped.sum(0)[:, :inner].T
-    return Transformed(out, mask, sums, None, scratch.operand_sums.sum(0)[:operand_width])
+    sums = torch.empty(groups, inner // groups, operand_width // groups)
+    operand_sums = torch.empty(operand_width)
+    _collect(scratch, sums, operand_sums)
+    if scratch.has_flipped.any():
+        flipped = torch.from_numpy(scratch.flipped)
+        sums += flipped.sum(0)[:, :inner].T
+        flipped.zero_()
+        scratch.has_flipped.fill(0)
+    return Transformed(out, mask, sums, None, operand_sums)
 
 
-_NO_FINISH = Finish(torch.empty(0), False, 1, _NO_BITS.flatten(), torch.empty(0, dtype=torch.int32))
+def _new_scratch(
+    threads: int, groups: int, inner: int, width: int, operand_width: int, bf16: bool, flips: bool
+) -> _Scratch:
+    # Zeros where whole panels are read: their spare lanes are computed too, and stray denormals
+    # are slow on some CPUs. The last panel of all ends in a spare row.
+    rows = (torch.zeros if flips else torch.empty)(threads, TILE + 1, _odd_lines(max(inner, PANEL)))
+    arrays = (
+        rows,
+        torch.empty_like(rows) if bf16 else _NO_STACK,
+        torch.zeros(threads, TILE, _odd_lines(max(operand_width, width) + STRIP)),
+        torch.empty(threads, max(inner, operand_width) + STRIP, dtype=torch.int64),
+        torch.zeros(threads * groups, inner // groups, _round_up(operand_width // groups, PANEL)),
+        torch.zeros(threads, operand_width * flips, _round_up(inner, sparse.SPAN // 4)),
+        torch.zeros(threads),
+        torch.zeros(threads, _round_up(operand_width, STRIP)),
+    )
+    return _Scratch._make(map(Tensor.numpy, arrays))
+
+
+@functools.lru_cache(maxsize=12)
+def _kept_scratch(caller: int, *shape: Any) -> _Scratch:
+    """Making it anew would take longer than a small step's products."""
+    return _new_scratch(*shape)
+
+
+@helper
+def _collect_rows(scratch: _Scratch, first: int, last: int, sums: Stack) -> None:
+    """Of all groups' rows, in turn. Each thread's has whole panels."""
+    groups, inner, width = sums.shape
+    padded = scratch.sums.shape[2]
+    for row in range(first, last):
+        for column in range(0, padded, STRIP):
+            total = zeros()
+            for thread in range(len(scratch.rows)):
+                at = (thread * groups * inner + row) * padded + column
+                total += load(scratch.sums, at, padded - column)
+                store(scratch.sums, at, zeros(), padded - column)
+            store(sums, row * width + column, total, width - column)
+
+
+@kernel
+def _collect(scratch: _Scratch, sums: Stack, operand_sums: Floats) -> None:
+    """Add up the threads' sums, and leave zeros in their place."""
+    threads = len(scratch.rows)
+    rows = sums.shape[0] * sums.shape[1]
+    for part in prange(threads):
+        first = signed(part) * rows // threads
+        _collect_rows(scratch, first, (signed(part) + 1) * rows // threads, sums)
+    for j in range(len(operand_sums)):
+        operand_sums[j] = 0
+        for thread in range(threads):
+            operand_sums[j] += scratch.operand_sums[thread, j]
+            scratch.operand_sums[thread, j] = 0
+
+
+_NO_FINISH = Finish(nothing(torch.float32), False, 1, nothing(torch.int64), nothing(torch.int32))
 
 
 def panels_of(weight: Tensor, bf16: bool) -> Tensor:
@@ -235,9 +285,30 @@ def panels_of(weight: Tensor, bf16: bool) -> Tensor:
     if bf16:
         halves = F.pad(weight.bfloat16(), (0, 0, 0, weight.shape[1] % 2)).chunk(2, 1)
         weight = torch.stack(halves, 3).view(torch.float32).squeeze(3)
-    if spare := -weight.shape[2] % PANEL:
-        weight = F.pad(weight, (0, spare))
-    return weight.unflatten(2, (-1, PANEL)).transpose(1, 2).contiguous().flatten(0, 1)
+    groups, inner, width = weight.shape
+    panels = torch.empty(groups * -(-width // PANEL), inner, PANEL)
+    is_transposed = weight.mT.is_contiguous()
+    _pack(weight.mT if is_transposed else weight.contiguous(), is_transposed, panels)
+    return panels
+
+
+@kernel
+def _pack(weight: Stack, is_transposed: bool, panels: Stack) -> None:
+    per_group = len(panels) // max(len(weight), 1)
+    width = weight.shape[1 if is_transposed else 2]
+    for p in prange(len(panels)):
+        group = weight[signed(p) // per_group]
+        first = signed(p) % per_group * PANEL
+        count = min(PANEL, width - first)
+        for k in range(panels.shape[1]):
+            out = panels[p, k]
+            if is_transposed:
+                for j in range(count):
+                    out[j] = element(group, (first + j) * panels.shape[1] + k)
+                for j in range(count, PANEL):
+                    out[j] = 0
+            else:
+                store(out, 0, load(group, k * width + first, count), PANEL)
 
 
 def _round_up(number: int, multiple: int) -> int:
@@ -251,9 +322,11 @@ def _odd_lines(width: int) -> int:
 
 def column_sums(matrix: Tensor, mask: Tensor | None) -> Tensor:
     """A correlation with rows of no columns leaves only these."""
-    nothing = torch.empty(len(matrix), 0)
+    if mask is None and matrix.dtype == torch.float32 and matrix.numel() <= MOST_KEPT:
+        return matrix.sum(0)
+    narrow = torch.empty(len(matrix), 0)
     made = transform(
-        Mixing.identity(nothing), nothing, None, "fp32", operand=matrix, operand_mask=mask
+        Mixing.identity(narrow), narrow, None, "fp32", operand=matrix, operand_mask=mask
     )
     assert made.operand_sums is not None
     return made.operand_sums

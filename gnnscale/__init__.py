@@ -1,6 +1,7 @@
 """Train graph neural networks on graphs too big for full-batch training."""
 
-from gnnscale.api import predict, train
-from gnnscale.errors import UserError
+from gnnscale.api.commands import predict, train
+from gnnscale.api.model import Model, load
+from gnnscale.errors import Note, UserError
 
-__all__ = ["UserError", "predict", "train"]
+__all__ = ["Model", "Note", "UserError", "load", "predict", "train"]

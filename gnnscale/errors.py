@@ -1,5 +1,7 @@
 """The one error that users are meant to see."""
 
+NOTES_VARIABLE = "GNNSCALE_NOTES"  # names a file for a command's notes, a line each
+
 
 class UserError(Exception):
     """Bad input. The message names the cause and the fix, and is shown without a traceback."""
@@ -9,3 +11,7 @@ def explain(error: UserError | OSError) -> str:
     if isinstance(error, OSError):
         return f"{error}. Check the path, its permissions and the free disk space."
     return str(error)
+
+
+class Note(UserWarning):
+    """What a command would point out, where it is called from Python."""

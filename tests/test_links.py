@@ -16,7 +16,7 @@ from gnnscale.core.batch import Batch
 from gnnscale.core.links import TEST
 from gnnscale.engine.evaluation import evaluate
 from gnnscale.errors import UserError
-from gnnscale.nn.pair_heads import EVIDENCE, DotHead, ProductHead
+from gnnscale.nn.pair_heads import DotHead, ProductHead
 
 from support import (
     SAMPLERS,
@@ -193,8 +193,8 @@ def test_a_head_scores_many_candidates_as_it_does_a_pair(seed, is_ordered):
     torch.manual_seed(seed)
     h = torch.randn(1100, 6)
     pairs = torch.cartesian_prod(torch.arange(11), torch.arange(1100))
-    evidence = torch.rand(11, 1100, EVIDENCE)
-    for head in (DotHead(6, 1, is_ordered), ProductHead(6, 1, is_ordered, 64, 3, seed % 2, True)):
+    evidence = torch.rand(11, 1100, 7)
+    for head in (DotHead(6, 1, is_ordered), ProductHead(6, 1, is_ordered, 64, 7, seed % 2, True)):
         expected = head(h, pairs, evidence.flatten(0, 1)).view(11, 1100)
         assert_close(head.against(h[:11], h, evidence), expected)
 

@@ -129,7 +129,11 @@ def test_a_resume_keeps_what_auto_came_to():
     config = configured("dataset.nodes=300", "model=gat", "sampler=cluster")
     first = build(config)
     assert first.loop.limits.patience == 50
-    assert first.settled["model"] == {"input_dropout": 0.6, "attention_dropout": 0.6}
+    assert first.settled["model"] == {
+        "input_dropout": 0.6,
+        "attention_dropout": 0.6,
+        "edge_features": False,
+    }
     assert first.settled["sampler"] == {"parts": 18, "batch_size": 9, "input_fanout": 20}
     assert build(config, settled={"sampler": {"parts": 6}}).sampler.settings()["parts"] == 6
 

@@ -14,6 +14,11 @@ minus_one: null
 split: null
 split_seed: 0
 folds: null
+time: null
+val_from: null
+test_from: null
+past_labels: null
+keys: null
 id: null
 source: null
 target: null

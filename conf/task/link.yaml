@@ -11,7 +11,7 @@ head_width: 32
 cosine: auto
 loss: auto
 negatives_per_edge: auto
-own_share: 0.5
+own_share: auto
 temperature: 0.1
 hide: true
 baselines: true

@@ -7,7 +7,7 @@ import sys
 
 from gnnscale.errors import UserError, explain
 
-COMMANDS = ("inspect", "predict", "report", "resume", "tune")
+COMMANDS = ("evaluate", "explain", "inspect", "predict", "report", "resume", "tune")
 
 
 def main() -> None:

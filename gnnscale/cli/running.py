@@ -14,7 +14,7 @@ from gnnscale.jobs.job import SEE_LOG
 from gnnscale.jobs.launch import Launcher, torchrun_rank
 from gnnscale.runs.folder import RunFolder
 from gnnscale.runs.result import Result
-from gnnscale.runtime.console import complain, say
+from gnnscale.runtime.console import complain, say, warn
 
 # Keys that may change when a run is resumed: those that leave its weights and data as they are.
 RESUMABLE = (
@@ -127,7 +127,7 @@ def _summarise(result: Result, folder: RunFolder) -> None:
     val = f"val {result.metric} {result.val:.4f}"
     say(f"test {scores} ({val}, at epoch {result.best_epoch} of {result.epochs})", "bold green")
     if result.test is None:
-        say(f"The test's {result.metric} is undefined, since its labels are all alike.", "yellow")
+        warn(f"The test's {result.metric} is undefined, since its labels are all alike.")
     _describe_positives(result)
     _compare(result)
     for title, finding in result.findings.items():
@@ -162,4 +162,4 @@ def _compare(result: Result) -> None:
     say(f"baselines, in test {result.metric}: {listed}")
     ours = merit(result.metric, result.test)
     if unbeaten := [name for name in scores if merit(result.metric, scores[name]) >= ours]:
-        say(f"This model does not beat the baseline {' or '.join(unbeaten)}.", "bold yellow")
+        warn(f"This model does not beat the baseline {' or '.join(unbeaten)}.")

@@ -32,6 +32,8 @@ Usage
   gnnscale tune [KEY=VALUE ...] [tune.minutes=10]      search for the best model
   gnnscale inspect [dataset=...]                       a graph's statistics
   gnnscale predict RUN [dataset.path=...] -o FILE      labels, links or embeddings
+  gnnscale evaluate RUN dataset.path=...               scores on newly labelled data
+  gnnscale explain RUN [--nodes IDS]                   the columns and neighbours that matter
   gnnscale resume DIR                                  go on after an interruption
   gnnscale report DIR ... [-o FILE]                    compare runs
 
@@ -50,6 +52,8 @@ Examples
   gnnscale experiment=pubmed_cluster_gcn               a published set-up
   gnnscale dataset=files dataset.path=my_graph/ dataset.label=category
   gnnscale task=link dataset=files dataset.edges=purchases.csv
+  gnnscale task=graph dataset=files dataset.path=molecules/
+  gnnscale dataset=files dataset.path=tables/ dataset.examples=churn.csv dataset.time=date
   gnnscale sampler=auto hardware.memory=4GiB
   gnnscale sampler=cluster --cfg job                   list every key, and run nothing
 """

@@ -26,9 +26,10 @@ from gnnscale.engine.schedules import SCHEDULES
 from gnnscale.engine.step import Learner
 from gnnscale.engine.validation import Validation, sample_size
 from gnnscale.nn import Network
+from gnnscale.nn.network import edge_width_of
 from gnnscale.runtime.console import say
 from gnnscale.runtime.memory import Memory
-from gnnscale.sampling import Neighbor, Sampler, Unlabelled
+from gnnscale.sampling import Neighbor, Sampler, Temporal, Unlabelled
 from gnnscale.store import prepared
 from gnnscale.store.cache import is_derived
 from gnnscale.store.source import Source
@@ -85,7 +86,7 @@ class Parts:
 
     @cached_property
     def task(self) -> Task:
-        plan = self.plan
+        plan = self.plan.in_time() if self.stored.schema.timeline else self.plan
         usual = {
             key: value
             for key, value in plan.model.kind.task_options.items()
@@ -144,7 +145,7 @@ class Parts:
         self.task.attach(data, lambda rows, width: self.placement.table(rows, width))
         torch.manual_seed(self.config.seed)
         of_edges = (
-            {"edge_width": schema.edge_features} if model.options.get("edge_features") else {}
+            {"edge_width": edge_width_of(schema)} if model.options.get("edge_features") else {}
         )
         network = model(
             data.features.shape[1],
@@ -197,22 +198,24 @@ class Parts:
         return self.new_sampler(self.config.sampler)
 
     def new_sampler(self, choice: Choice) -> Sampler:
-        data = self.unlabelled
+        sampler = self._sampler_on(self.unlabelled, choice)
+        sampler.prepare()
+        return sampler
+
+    def _sampler_on(self, data: Unlabelled, choice: Choice) -> Sampler:
         depth = self.network.encoder.depth
         sampler = self._settle(self.plan.sampler(choice), data)(data, depth)
         if not self.network.uses_edges:  # such a network takes only a batch size from it
             sampler = Neighbor(data, depth, sampler.examples_per_step, fanouts=-1)
-        sampler.prepare()
-        return sampler
+        return Temporal(sampler) if data.graph.clock else sampler
 
     @cached_property
     def inference(self) -> Inference:
         data = self.held[0]
-        sampler = self.plan.sampler(self.config.sampler)
+        kind = self.plan.sampler(self.config.sampler).kind
         scopes = None
-        if sampler.kind.has_scopes and self.network.uses_edges:
-            whole = Unlabelled.of(data, self.memory)
-            scopes = self._settle(sampler, whole)(whole, self.network.encoder.depth).scopes
+        if data.graph.clock or (kind.has_scopes and self.network.uses_edges):
+            scopes = self._sampler_on(Unlabelled.of(data, self.memory), self.config.sampler).scopes
         return Inference(self.network, data, self.placement, scopes)
 
     @cached_property

@@ -9,9 +9,9 @@ from gnnscale.core.options import Options
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
 from gnnscale.nn import Network
-from gnnscale.sampling import Sampler
+from gnnscale.sampling import Neighbor, Sampler
 from gnnscale.store.source import STRUCTURAL, Source
-from gnnscale.tasks import Task
+from gnnscale.tasks import IN_TIME, Task
 from gnnscale.transforms.augmentation import Augmentation
 
 
@@ -48,11 +48,37 @@ class Plan:
             augmentation = replace(augmentation, subject=kind.subject)
             if "subject" in source.parameters:
                 source = replace(source, options={**source.options, "subject": kind.subject})
+            if "relation" in source.parameters and (relation := task.options.get("relation")):
+                source = replace(source, options={**source.options, "relation": relation})
         located = replace(config, dataset=dataset, task=replace(config.task, options=task.options))
         plan = cls(located, source, augmentation, task, model, traits, trains)
         for choice in plan.candidates.values() or [config.sampler]:
             plan.sampler(choice)
         return plan
+
+    def in_time(self) -> "Plan":
+        """For a timed graph. Whatever would show an example its future is refused."""
+        config = self.config
+        traits = self.traits
+        augmentation = self.augmentation
+        is_neighbor = bool(self.candidates) or self.sampler(config.sampler).kind is Neighbor
+        unfit = {
+            f"sampler={config.sampler.name}": not is_neighbor,
+            "sgc, sign, model.degree or model.walks": traits.precomputes,
+            "han, model.labels, model.correction or model.smoothing": traits.is_for_nodes,
+            "Features or virtual edges that are made from the graph": augmentation.reads_edges,
+            "dataset.virtual_node": augmentation.virtual_node,
+            "dataset.inductive": augmentation.inductive,
+        }
+        if what := next(filter(unfit.get, unfit), None):
+            raise UserError(
+                f"{what} cannot keep each example to what came before its time. Remove that (the "
+                "sampler is neighbor), or go without times: dataset.time=false."
+            )
+        kind = IN_TIME.get(self.task.kind)
+        if kind is None:
+            raise UserError(f"task={config.task.name} takes no times. Say dataset.time=false.")
+        return replace(self, task=Component.checked("task", kind, self.task.options, 1))
 
     @property
     def forgets_edges(self) -> bool:

@@ -26,7 +26,7 @@ def survey(data: Dataset, memory: Memory, is_inductive: bool, task: str = "node"
         features=_kind_of_features(data),
         width=features.shape[1],
         entries=features.nbytes // 8 if is_sparse else graph.nodes * features.shape[1],
-        homophily=None if data.links or data.schema.sets else _homophily(data),
+        homophily=None if data.links or data.listed is not None else _homophily(data),
         is_typed=graph.types is not None,
         task=task if data.links or data.schema.sets else "node",
         edge_width=data.schema.edge_features,
@@ -34,6 +34,7 @@ def survey(data: Dataset, memory: Memory, is_inductive: bool, task: str = "node"
         is_collection=data.schema.is_collection,
         is_bipartite=bool(data.links and data.links.is_bipartite),
         is_inductive=is_inductive,
+        is_timed=graph.clock is not None,
         spare_bytes=memory.spare,
     )
 

@@ -93,6 +93,7 @@ class Batch:
     loss_weight: Tensor | None = None  # for each seed; None for a plain mean
     inputs: Tensor | None = None  # the first block's table, if it has been made already
     unlabelled: Tensor | None = None  # the distinct nodes whose labels are no input
+    presence: Tensor | None = None  # for attribution: a scale on each row's own learned inputs
 
 
 class Scope(NamedTuple):

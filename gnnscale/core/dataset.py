@@ -26,16 +26,18 @@ class Examples:
     labels: Tensor | None = None  # in the form that the objective takes
     indptr: Tensor | None = None
     features: Tensor | None = None  # the example's own, which the head reads
+    time: Tensor | None = None  # it sees only what came strictly before
 
     def __len__(self) -> int:
         return len(self.nodes) if self.indptr is None else len(self.indptr) - 1
 
     def __getitem__(self, places: Tensor | slice) -> "Examples":
-        labels, features = (
-            None if each is None else each[places] for each in (self.labels, self.features)
+        labels, features, time = (
+            None if each is None else each[places]
+            for each in (self.labels, self.features, self.time)
         )
         if self.indptr is None:
-            return Examples(self.nodes[places], labels, None, features)
+            return Examples(self.nodes[places], labels, None, features, time)
         starts = self.indptr[:-1][places]
         sizes = self.indptr[1:][places] - starts
         indptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
@@ -59,6 +61,7 @@ class Examples:
             whole([part.labels for part in parts]),
             None if sizes is None else torch.cat([sizes.new_zeros(1), sizes.cumsum(0)]),
             whole([part.features for part in parts]),
+            whole([part.time for part in parts]),
         )
 
     def runs(self, nodes: int) -> Iterator["Examples"]:

@@ -10,6 +10,16 @@ from gnnscale.core.schema import Types
 
 
 @dataclass(frozen=True, eq=False)
+class Clock:
+    """A timed graph is typed. Its edges may repeat, and are in order of relation and time."""
+
+    edges: Tensor  # after which each one can be seen
+    nodes: Tensor  # of each one's row
+    period: float  # see `Timeline`
+    gives_degrees: bool = True  # whether the outermost nodes of a sample need theirs
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     """Incoming edges as CSR: the sources of node v are `indices[indptr[v]:indptr[v + 1]]`.
 
@@ -30,6 +40,7 @@ class Graph:
     edge_table: Tensor | None = None  # the features, where a model reads them
     padded: bool = False  # whether they come in arrays of a fixed size; see `Block.padded`
     whole_degree: Tensor | None = None  # if these edges are a sample: the `weighted_degree` of all
+    clock: Clock | None = None
 
     @classmethod
     def edgeless(cls, nodes: int) -> "Graph":

@@ -44,8 +44,11 @@ class Links:
     def sources_of(self, targets: Tensor) -> tuple[Graph, Tensor]:
         return self._rows(targets, self.relation)
 
-    def _rows(self, nodes: Tensor, relation: int) -> tuple[Graph, Tensor]:
+    def rows_of(self, nodes: Tensor, relation: int) -> Tensor:
+        """Those that list the nodes' incoming edges of that relation."""
         types = self.messages.types
-        if types is None:
-            return self.messages, nodes.contiguous()
-        return self.messages.by_relation, nodes * len(types.relations) + relation
+        return nodes.contiguous() if types is None else nodes * len(types.relations) + relation
+
+    def _rows(self, nodes: Tensor, relation: int) -> tuple[Graph, Tensor]:
+        graph = self.messages if self.messages.types is None else self.messages.by_relation
+        return graph, self.rows_of(nodes, relation)

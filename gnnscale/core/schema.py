@@ -1,5 +1,6 @@
 """What a dataset is, apart from its arrays. A run saves its own, to read newer graphs alike."""
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -45,6 +46,18 @@ class Types:
 
 
 @dataclass(frozen=True)
+class Timeline:
+    are_dates: bool  # or else plain numbers
+    period: float  # the length of the training period, which ages are measured in
+    last: float  # the latest row's time
+
+    @property
+    def end(self) -> float:
+        """The first time that sees every row."""
+        return math.nextafter(self.last, math.inf)
+
+
+@dataclass(frozen=True)
 class Schema:
     nodes: int  # as read, without a virtual one
     features: int
@@ -67,6 +80,7 @@ class Schema:
     example_features: int = 0
     sets: int = 0  # graphs or subgraphs, where those are the examples
     is_collection: bool = False  # whether they are graphs: none shares a node or an edge
+    timeline: Timeline | None = None
 
     @property
     def labelled_nodes(self) -> range:
@@ -79,4 +93,5 @@ class Schema:
         if types:
             relations = [Relation(*relation) for relation in types["relations"]]
             types = Types(**types | {"relations": relations})
-        return cls(**content | {"types": types})
+        timeline = content.get("timeline") and Timeline(**content["timeline"])
+        return cls(**content | {"types": types, "timeline": timeline})

@@ -38,7 +38,9 @@ class Chooser:
 
     def choose(self) -> tuple[Setting, str]:
         """The setting, and the reason for it."""
-        return self._graphs() or self._full() or self._neighbor() or self._cluster()
+        return (
+            self._timed() or self._graphs() or self._full() or self._neighbor() or self._cluster()
+        )
 
     @property
     def room(self) -> float:
@@ -47,6 +49,12 @@ class Chooser:
     @property
     def degree(self) -> float:
         return self.data.graph.edges / self.data.graph.nodes
+
+    def _timed(self) -> tuple[Setting, str] | None:
+        if not self.data.graph.clock:
+            return None
+        setting, sized = self._grow(_neighbor_sizes())
+        return setting, f"only neighbour sampling keeps to the times; {sized}"
 
     def _graphs(self) -> tuple[Setting, str] | None:
         if not self.data.is_collection:
@@ -72,9 +80,7 @@ class Chooser:
         rows = [min(nodes, SEEDS[0] * (1 + fanout) ** hop) for hop in hops]
         if rows[0] >= nodes or step_bytes(self.network, rows, fanout) >= self.room:
             return None
-        setting, sized = self._grow(
-            [Setting("neighbor", {"batch_size": size, "fanouts": FANOUT}) for size in SEEDS]
-        )
+        setting, sized = self._grow(_neighbor_sizes())
         reason = "neighbour sampling is unbiased and needs no preparation"
         if isinstance(table := self.data.table, DiskRows):
             read = rows[0] * (1 + fanout) * self.data.examples / SEEDS[0] * table.row_bytes
@@ -110,6 +116,10 @@ class Chooser:
             f"{self.free_bytes / MIB:,.0f} MiB free"
         )
         return setting, took if setting is doubling[-1] else f"{took}, so twice that may not fit"
+
+
+def _neighbor_sizes() -> list[Setting]:
+    return [Setting("neighbor", {"batch_size": size, "fanouts": FANOUT}) for size in SEEDS]
 
 
 def step_bytes(network: Network, rows: Sequence[float], degree: float) -> float:

@@ -66,12 +66,12 @@ class Inference:
         return bytes_on_disk(tables, self.placement, self._table_type)
 
     def scopes_of(self, nodes: Tensor) -> Iterator[Scope]:
-        if not self.network.uses_edges:
+        if self.scopes:
+            yield from self.scopes(nodes)
+        elif not self.network.uses_edges:
             for ids in nodes.split(self._budget // (2 * sum(self.network.encoder.widths)) + 1):
                 graph = ops.moved(Graph.edgeless(len(ids)), ids.device)
                 yield Scope(graph, ops.arange(len(ids), ids), ids)
-        elif self.scopes:
-            yield from self.scopes(nodes)
         elif self.data.schema.is_collection:
             yield ops.own_scope(self.data.graph, nodes)
         else:

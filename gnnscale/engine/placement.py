@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.core.dataset import Dataset
+from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.disk import DiskRows
 from gnnscale.core.table import Table
 from gnnscale.ops import buffers
@@ -38,9 +38,10 @@ class Placement:
     def housing(self, datasets: list[Dataset], wish: Wish, processes: int = 1) -> "Placement":
         """With the home that these datasets are to have."""
         fits = wish == "auto" and self._fits(sum(map(_bytes_of, datasets)), self.device)
+        is_timed = datasets[0].graph.clock is not None  # which is searched on the host
         return replace(
             self,
-            home=self.device if wish == "device" or fits else HOST,
+            home=self.device if (wish == "device" or fits) and not is_timed else HOST,
             room=self.memory.room_for_rows(datasets[0].graph.nodes, processes),
             prefers_disk=wish == "disk",
         )
@@ -48,6 +49,9 @@ class Placement:
     def hold(self, data: Dataset) -> Dataset:
         data = ops.moved(data, self.home)
         return replace(data, features=self.readable(data.features, _bytes_of(data)))
+
+    def at_home(self, examples: Examples) -> Examples:
+        return ops.moved(examples, self.home)
 
     def readable(self, table: Table, in_use: int) -> Table:
         """A mapped table is swept, and not gathered from, unless all that is `in_use` fits."""

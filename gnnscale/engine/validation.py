@@ -70,6 +70,10 @@ def sample_size(
 ) -> int | None:
     """None to be exact. It goes by counts and not by the clock, so that a run repeats."""
     graph = inference.data.graph
+    if graph.clock:  # each example costs as much as in training
+        count = max(FEWEST, learner.task.objective.fewest_examples(inference.data.val))
+        count = max(count, min(len(learner.data.train) // 4, MOST))
+        return None if wish == "exact" or len(inference.data.val) <= count else count
     is_small = graph.edges + 8 * graph.nodes < SMALL
     # A step on every example is itself a pass over the graph.
     is_whole = learner.sampler.examples_per_step >= len(learner.data.train)

@@ -1,5 +1,7 @@
 """What the user is told about a graph."""
 
+import re
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,11 +9,16 @@ from torch import Tensor
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
 from gnnscale.core.sparse import SparseRows
-from gnnscale.runtime.console import say
+from gnnscale.core.time import spelled
+from gnnscale.runtime.console import say, warn
 from gnnscale.store.source import Subject
 from gnnscale.transforms.homophily import neighbouring
 
 SHOWN_CLASSES = 12
+# A reader's notes that say what it left out, or could not check.
+CAVEAT = re.compile(
+    "not read|left out|skipped|ignoring|WARNING|only by edges|as unknown|no time|no row|no example"
+)
 
 
 def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
@@ -30,8 +37,14 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
             f"  {schema.sets:,} {'graphs' if schema.is_collection else 'subgraphs'}, of "
             f"{sizes.min():,} to {sizes.max():,} nodes (mean {sizes.float().mean():.1f})"
         )
+    table = ""
     for note in schema.notes:
-        say(f"  {note}")
+        if not note.startswith(" "):
+            table = note.partition(":")[0]
+        if CAVEAT.search(note):
+            warn(f"  {note}", None, table if note.startswith(" ") else "")
+        else:
+            say(f"  {note}")
     if types := graph.types:
         for kind, size, width in zip(types.names, np.diff(types.starts), types.widths, strict=True):
             labelled = (
@@ -39,6 +52,9 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
             )
             say(f"  {kind}: {size:,} nodes, {width:,} features{labelled}")
         say(f"  relations: {', '.join(map(types.title, types.relations))}")
+    if timeline := schema.timeline:
+        last = spelled(timeline.last, timeline.are_dates)
+        say(f"  each example sees only what came before its time; the last row is of {last}")
     if schema.classes and (subject == "nodes" or data.listed is not None):
         names = ", ".join(schema.classes[:SHOWN_CLASSES])
         if len(schema.classes) > SHOWN_CLASSES:
@@ -53,17 +69,19 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
             len(schema.labelled_nodes if data.listed is None else data.listed) - train - val - test
         )
         say(f"  to predict: {kinds[schema.label_kind]}")
-        say(
-            f"  split: {train:,} train, {val:,} val, {test:,} test, {unused:,} unlabelled or unused"
+        parts = (
+            f"split: {train:,} train, {val:,} val, {test:,} test" if train else f"{test:,} labelled"
         )
+        say(f"  {parts}, {unused:,} unlabelled or unused")
 
 
 def describe_links(data: Dataset) -> None:
     assert data.links is not None
     types = data.schema.types
     relation = f" of {types.title(types.relations[data.links.relation])}" if types else ""
+    carrying = "the earlier ones" if data.graph.clock else f"{data.links.neighbours.edges // 2:,}"
     say(
-        f"  edges{relation}: {data.links.neighbours.edges // 2:,} carry messages; the examples are "
+        f"  edges{relation}: {carrying} carry messages; the examples are "
         f"{len(data.train):,} train, {len(data.val):,} val, {len(data.test):,} test"
     )
 

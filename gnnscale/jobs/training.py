@@ -22,12 +22,13 @@ from gnnscale.jobs.job import Job, Stage
 from gnnscale.jobs.monitor import Monitor, Timing
 from gnnscale.jobs.sizing import choose_sampler
 from gnnscale.jobs.summary import describe, describe_links
+from gnnscale.nn.network import edge_width_of
 from gnnscale.runs import checkpoint
 from gnnscale.runs.files import write_whole
 from gnnscale.runs.journal import Journal
 from gnnscale.runs.result import GraphSize, PeakMemory, Result
 from gnnscale.runs.upgrade import upgraded_state
-from gnnscale.runtime.console import bar, say
+from gnnscale.runtime.console import bar, say, warn
 from gnnscale.runtime.memory import Memory
 from gnnscale.runtime.meter import Meter
 from gnnscale.runtime.resident import MIB
@@ -98,6 +99,8 @@ class Training:
             self.journal.note_schema(
                 data.schema, bool(self.state), lambda: dense_checksum(parts.stored)
             )
+            if not self.state and parts.stored.schema.classes and parts.task.needs_labels:
+                self.journal.note_examples(parts.stored)
             parts.training_data  # noqa: B018 (it is part of reading the graph)
         self.meter.mark_idle()
         self.result.graph = GraphSize(
@@ -158,7 +161,7 @@ class Training:
             settings = {"batch_size": parts.sampler.batch_size, "note": note}
         listed = ", ".join(f"{key} {value}" for key, value in settings.items())
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
-        if parts.data.schema.edge_features and not parts.network.reads_edge_features:
+        if edge_width_of(parts.data.schema) and not parts.network.reads_edge_features:
             say(f"{model} does not read the edges' features here; see model.edge_features")
         labels = parts.data.val.labels
         if (
@@ -166,7 +169,7 @@ class Training:
             and labels is not None
             and labels.min() == labels.max()
         ):
-            say("The validation labels are all one class, so val says little.", "bold yellow")
+            warn("The validation labels are all one class, so val says little.")
         result = self.result
         result.metric = parts.task.objective.metric
         result.task = {"name": parts.config.task.name, "decides": parts.task.objective.decides}
@@ -253,6 +256,7 @@ class Training:
             result.val, test, decision = self.loop.test(parts.answers)
             result.test_scores = objective.scores(test, decision)
         self.journal.note_decision(decision and decision.to_json())
+        self.journal.note_diagnostics(objective.diagnostics(test, decision))
         result.test = result.test_scores[objective.metric]
         result.test_by_class = objective.by_class(test, decision)
         result.task |= objective.settings(decision) | parts.task.settings()

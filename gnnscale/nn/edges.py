@@ -8,6 +8,7 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.batch import Block, once_per_block
 from gnnscale.nn.layer import Layer, glorot
+from gnnscale.nn.typed import runs_of
 
 
 @once_per_block
@@ -27,16 +28,23 @@ def mean_edge_features(block: Block) -> Tensor:
 class WithEdgeMean(Layer):
     """Any layer, plus a learned map of the mean of its edges' features.
 
-    With a mean aggregate, that makes each message W h_u + W' e.
+    With a mean aggregate, that makes each message W h_u + W' e. Given a number of
+    `relations`, each has a map of its own.
     """
 
-    def __init__(self, layer: Layer, edge_width: int, outputs: int) -> None:
+    def __init__(self, layer: Layer, edge_width: int, outputs: int, relations: int = 1) -> None:
         super().__init__()
         self.layer = layer
-        self.weight = glorot(1, edge_width, outputs)
+        self.weight = glorot(relations, edge_width, outputs)
         self.is_fused = layer.is_fused
         self.copies_edges = layer.copies_edges
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         rows = self.layer(block, h, ops.Activation(key=activation.key))
-        return ops.activate(rows + ops.linear(mean_edge_features(block), self.weight), activation)
+        if len(self.weight) == 1:
+            return ops.activate(
+                rows + ops.linear(mean_edge_features(block), self.weight), activation
+            )
+        table, places = cast(Tensor, block.edge_table), cast(Tensor, block.edge_rows)
+        added = runs_of(block).transformed(table, places, self.weight, is_mean=True)
+        return ops.activate(rows + added, activation)

@@ -20,6 +20,7 @@ class GAT(Layer):
 
     can_replay = True
     is_fused = True
+    reads_source_degrees = False
 
     def __init__(
         self,

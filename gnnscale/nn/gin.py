@@ -20,6 +20,7 @@ class GIN(Layer):
     """
 
     is_fused = True
+    reads_source_degrees = False
 
     def __init__(
         self,

@@ -1,20 +1,21 @@
 """The heterogeneous attention network (Wang et al., 2019)."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gnnscale import ops
-from gnnscale.core.batch import Block
+from gnnscale.core.batch import Block, once_per_block
 from gnnscale.core.dataset import Dataset
+from gnnscale.core.graph import Graph
 from gnnscale.core.options import Name, Options
 from gnnscale.core.schema import Types
 from gnnscale.nn.heads import HeadMaker, NodeHead
 from gnnscale.nn.layer import Layer, check_heads, glorot, zeros
 from gnnscale.nn.network import Network, required
 from gnnscale.nn.options import AttentionDropout, Heads, Width
-from gnnscale.nn.typed import of_relation
 from gnnscale.runtime.memory import Memory
 from gnnscale.transforms.metapaths import MetaPaths, parse, short_paths
 
@@ -110,3 +111,16 @@ class HAN(Network):
         weights = self.encoder.layers[-1].get_buffer("scores").softmax(0).tolist()
         named = zip(self.metapaths.names, weights, strict=True)
         return {"metapath_weights": {name: round(weight, 4) for name, weight in named}}
+
+
+@once_per_block
+def of_relation(block: Block, relation: int) -> Block:
+    """The block with the edges of one relation alone."""
+    assert block.types is not None
+    rows = ops.arange(block.destinations, block.own) * len(block.types.relations) + relation
+    return ops.block_of(ops.in_edges(_by_relation(block), rows), block.own, block.degree, block.ids)
+
+
+@once_per_block
+def _by_relation(block: Block) -> Graph:
+    return ops.graph_of(replace(block, indptr=ops.relation_indptr(block), relation=None))

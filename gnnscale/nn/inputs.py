@@ -107,7 +107,10 @@ class Inputs(nn.Module):
         block, places = ops.trim_table(block, table)
         ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
         nodes = NodeList(ids, places, block.types, block.ids is None)
-        return block, self.rows(table, nodes, batch.unlabelled, key and key.fold(-1))
+        presence = batch.presence
+        if presence is not None and places is not None:
+            presence = presence.index_select(0, places)
+        return block, self.rows(table, nodes, batch.unlabelled, key and key.fold(-1), presence)
 
     def rows(
         self,
@@ -115,17 +118,21 @@ class Inputs(nn.Module):
         nodes: NodeList,
         unlabelled: Tensor | None = None,
         key: ops.Key | None = None,
+        presence: Tensor | None = None,
     ) -> Tensor:
+        def present(rows: Tensor, places: Tensor | slice = slice(None)) -> Tensor:
+            return rows if presence is None else rows * presence[places]
+
         ids = nodes.ids
         activation = ops.Activation(not self.kinds.is_linear, self.hidden_dropout, key, ids)
         if self.projection is None:
-            return ops.activate(self.nodes.embeddings_of(nodes), activation)
+            return ops.activate(present(self.nodes.embeddings_of(nodes)), activation)
         if not (self.kinds.ids or self.kinds.labels):
             return self.projection(table, nodes, activation)
         made = self.projection(table, nodes, ops.IDENTITY)
         if self.kinds.ids:
-            made += self.nodes.embeddings_of(nodes)
+            made += present(self.nodes.embeddings_of(nodes))
         if self.kinds.labels:
             places, labels = self.nodes.labels_of(ids, unlabelled)
-            made.index_add_(0, places, self.label_embedding(labels))
+            made.index_add_(0, places, present(self.label_embedding(labels), places))
         return ops.activate(made, activation)

@@ -21,6 +21,7 @@ class Layer(nn.Module):
     uses_edges: ClassVar[bool] = True
     needs_types: ClassVar[bool] = False  # whether it is built with the graph's `types` as well
     needs_edge_ids: ClassVar[bool] = False  # whether it reads `block.edge_ids`
+    reads_source_degrees: ClassVar[bool] = True  # and not only its destinations'
     # Whether it ends in an activation of its own, so that even the last gives embeddings.
     has_own_activation: ClassVar[bool] = False
     # Whether it takes padded blocks, and reads no size back from a GPU. This is not inherited.
@@ -36,6 +37,7 @@ class Layer(nn.Module):
         super().__init_subclass__()
         author = next(kind for kind in cls.__mro__ if "forward" in vars(kind))
         cls.is_fused = vars(cls).get("is_fused", vars(author).get("is_fused", False))
+        cls.reads_source_degrees = vars(author).get("reads_source_degrees", True)
 
     @classmethod
     def check(cls, options: Options) -> None:

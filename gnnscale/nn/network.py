@@ -13,8 +13,9 @@ from gnnscale.core.batch import Batch
 from gnnscale.core.dataset import Dataset, EdgeFeatures
 from gnnscale.core.graph import Graph
 from gnnscale.core.options import Auto, Options, Rate, whole
-from gnnscale.core.schema import Types
+from gnnscale.core.schema import Schema, Types
 from gnnscale.core.table import Table
+from gnnscale.core.time import TIME_FEATURES
 from gnnscale.core.traits import ModelTraits
 from gnnscale.errors import UserError
 from gnnscale.nn.edges import WithEdgeMean
@@ -31,7 +32,15 @@ NEED_EDGES = ("projection", "ids", "labels", "degree", "walks")
 
 def _edge_features(data: Dataset, options: Options) -> bool:
     layer = options.get("layer")
-    return bool(data.schema.edge_features and layer and layer.reads_edge_features(options))
+    if not layer or not edge_width_of(data.schema):
+        return False
+    is_able = layer.uses_edges and not (layer.has_own_activation or layer.needs_types)
+    return bool(layer.reads_edge_features(options) or (data.schema.timeline and is_able))
+
+
+def edge_width_of(schema: Schema) -> int:
+    """In a timed graph, an edge's age is among its features."""
+    return schema.edge_features + (TIME_FEATURES if schema.timeline else 0)
 
 
 def required(types: Types | None) -> Types:
@@ -113,7 +122,8 @@ class Network(nn.Module):
             if learned_residual:
                 built = built.with_own_map(*size)
             if edge_features and not takes_edges:
-                built = WithEdgeMean(built, edge_width, size[1])
+                relations = len(types.relations) if types and per_relation else 1
+                built = WithEdgeMean(built, edge_width, size[1], relations)
             stack.append(built)
         self.encoder = Encoder(
             stack,
@@ -207,13 +217,20 @@ class Network(nn.Module):
 
     def view(self, data: Dataset, memory: Memory) -> Dataset:
         """The graph and features that the network reads, made from the dataset's."""
-        if not self.uses_edges:
-            return replace(data, graph=Graph.edgeless(data.graph.nodes), edge_features=None)
         graph = data.graph
+        clock = graph.clock
+        if not self.uses_edges:
+            clock = clock and replace(clock, edges=clock.edges[:0])
+            graph = replace(Graph.edgeless(graph.nodes), clock=clock)
+            return replace(data, graph=graph, edge_features=None)
+        if clock:
+            clock = replace(clock, gives_degrees=self.layer_class.reads_source_degrees)
+            graph = replace(graph, clock=clock)
         if self.layer_class.needs_edge_ids:
             graph = replace(graph, gives_edge_ids=True)
         if self.reads_edge_features:  # a graph with no edges has no table for them
-            blank = EdgeFeatures(graph.indices[:0], torch.zeros(1, self.edge_width))
+            stored_width = self.edge_width - (TIME_FEATURES if clock else 0)
+            blank = EdgeFeatures(graph.indices[:0], torch.zeros(1, stored_width))
             edges = data.edge_features or blank
             graph = replace(graph, edge_rows=edges.rows, edge_table=edges.table)
         return replace(data, graph=graph, edge_features=None)

@@ -6,13 +6,12 @@ from torch import Tensor, nn
 
 from gnnscale.nn.heads import Head
 
-EVIDENCE = 7  # columns
 LENGTH = 4.0  # of a row, as an MLP reads it
 CHUNK_FLOATS = 2**19  # of the hidden units of many pairs, which then stay in cache
 
 
 class PairHead(Head):
-    """`evidence` has the last axis that `EVIDENCE` counts. `features` are each pair's own."""
+    """`evidence` has a last axis of its own. `features` are each pair's own."""
 
     def forward(
         self,
@@ -61,7 +60,7 @@ class ProductHead(PairHead):
     """An MLP on h_u * h_v and the two rows (Ma, Wang and Zhang, 2024).
 
     `by_cosine` brings the rows to one length, whatever the features' units, and adds their cosine.
-    Given `hops`, it reads the pair's surroundings too; `for_links`, it starts from those.
+    It reads so many columns of `evidence` too; `for_links`, it starts from the second.
     """
 
     def __init__(
@@ -70,7 +69,7 @@ class ProductHead(PairHead):
         outputs: int,
         is_ordered: bool,
         hidden: int,
-        hops: int | None,
+        evidence: int,
         by_cosine: bool,
         for_links: bool,
         features: int = 0,
@@ -82,11 +81,10 @@ class ProductHead(PairHead):
         self.out = nn.Linear(hidden, outputs)
         self.features = nn.Linear(features, hidden, bias=False) if features else None
         self.cosine = nn.Parameter(torch.ones(1)) if by_cosine else None
-        if hops is not None:
-            self.hops = nn.Buffer(torch.tensor(hops))  # that the evidence reaches
-            self.evidence = nn.Linear(EVIDENCE, hidden, bias=False)
-            self.skip = nn.Parameter(torch.zeros(EVIDENCE, outputs))
-            self.skip.data[1] = for_links  # the resource allocation index
+        if evidence:
+            self.evidence = nn.Linear(evidence, hidden, bias=False)
+            self.skip = nn.Parameter(torch.zeros(evidence, outputs))
+            self.skip.data[1] = for_links
 
     def forward(
         self,

@@ -12,7 +12,7 @@ from gnnscale.core.options import Options
 from gnnscale.core.schema import Types
 from gnnscale.errors import UserError
 from gnnscale.nn.layer import Layer, glorot, zeros
-from gnnscale.nn.typed import of_relation
+from gnnscale.nn.typed import runs_of
 
 
 class SAGE(Layer):
@@ -23,6 +23,7 @@ class SAGE(Layer):
 
     can_replay = True
     is_fused = True
+    reads_source_degrees = False
 
     def __init__(
         self,
@@ -40,10 +41,11 @@ class SAGE(Layer):
         self.aggregator = (
             AGGREGATORS[aggregator](inputs, outputs) if aggregator in AGGREGATORS else None
         )
+        self.relations = len(types.relations) if types else 0
+        self.is_fused &= self.aggregator is None and not types
         if types:
-            self.aggregator = ByRelation(inputs, len(types.relations), self.reduce)
-        self.is_fused &= self.aggregator is None
-        if self.aggregator is None:
+            self.weight = glorot(1, inputs * (1 + self.relations), outputs)
+        elif self.aggregator is None:
             bound = inputs**-0.5  # as torch and PyG start a linear map; Glorot's scores lower
             self.weight = nn.Parameter(torch.empty(2, inputs, outputs).uniform_(-bound, bound))
         else:
@@ -67,7 +69,11 @@ class SAGE(Layer):
 
     def forward(self, block: Block, h: Tensor, activation: ops.Activation) -> Tensor:
         fused = ops.IDENTITY if self.normalize else activation
-        if self.aggregator is None:
+        if self.relations:
+            own, others = self.weight.view(1 + self.relations, h.shape[1], -1).tensor_split([1])
+            out = runs_of(block).transformed(h, block.sources, others, self.reduce == "mean")
+            out = ops.activate(out + ops.linear(h, own, self.bias, rows=block.own), fused)
+        elif self.aggregator is None:
             out = ops.convolve(block, h, self.weight, self.bias, self.reduce, fused)
         else:
             rows = self.aggregator(block, h, activation.key)
@@ -83,22 +89,6 @@ class Aggregator(nn.Module):
     """Maps a block, a table and a key to `width` columns for each destination."""
 
     width: int
-
-
-class ByRelation(Aggregator):
-    def __init__(self, inputs: int, relations: int, reduce: ops.Reduce) -> None:
-        super().__init__()
-        self.width = inputs * relations
-        self.relations = relations
-        self.reduce = reduce
-
-    def forward(self, block: Block, h: Tensor, key: ops.Key | None) -> Tensor:
-        parts = []
-        for edges in (of_relation(block, relation) for relation in range(self.relations)):
-            sums = ops.aggregate(edges, h, "sum")
-            mass = ops.row_sums(edges).unsqueeze(1)
-            parts.append(sums / mass.where(mass > 0, 1) if self.reduce == "mean" else sums)
-        return torch.cat(parts, 1)
 
 
 class Max(Aggregator):

@@ -1,7 +1,6 @@
 """What layers for typed graphs share: rows grouped by node type, and the input projection."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor, nn
 
 from gnnscale import ops
 from gnnscale.core.batch import Block, once_per_block
-from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Types
 from gnnscale.nn.layer import glorot, zeros
 
@@ -24,15 +22,18 @@ class NodeList(NamedTuple):
 
 
 class Grouping:
-    """Rows sorted by node type, so that each type's weights meet one run of them."""
+    """Rows sorted by kind, so that each kind's weights meet one run of them."""
 
-    def __init__(self, types: Types, ids: Tensor) -> None:
-        kinds = types.of(ids)
-        self.sizes: list[int] = kinds.bincount(minlength=len(types.names)).tolist()
+    def __init__(self, kinds: Tensor, count: int) -> None:
+        self.sizes: list[int] = kinds.bincount(minlength=count).tolist()
         self.order = kinds.argsort(stable=True)
         self.place = torch.empty_like(self.order)  # of each row in that order
-        self.place[self.order] = torch.arange(len(ids), device=ids.device)
+        self.place[self.order] = torch.arange(len(kinds), device=kinds.device)
         self.is_sorted = bool((kinds.diff() >= 0).all())
+
+    @classmethod
+    def by_type(cls, types: Types, ids: Tensor) -> "Grouping":
+        return cls(types.of(ids), len(types.names))
 
     def split(self, rows: Tensor) -> tuple[Tensor, ...]:
         return (rows if self.is_sorted else _Shuffle.apply(rows, self.order, self.place)).split(
@@ -62,7 +63,7 @@ def groupings(block: Block) -> tuple[Grouping, Grouping]:
     """Of the block's table and of its destinations."""
     assert block.types is not None
     ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
-    return Grouping(block.types, ids), Grouping(block.types, block.destination_ids)
+    return Grouping.by_type(block.types, ids), Grouping.by_type(block.types, block.destination_ids)
 
 
 class Projection(nn.Module):
@@ -81,7 +82,7 @@ class Projection(nn.Module):
 
     def forward(self, features: Tensor, rows: NodeList, activation: ops.Activation) -> Tensor:
         assert rows.types is not None
-        grouping = Grouping(rows.types, rows.ids)
+        grouping = Grouping.by_type(rows.types, rows.ids)
         places = ops.arange(len(features), features) if rows.places is None else rows.places
 
         def project(places: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -96,14 +97,31 @@ class Projection(nn.Module):
         return ops.activate(grouping.merge(projected), activation)
 
 
-@once_per_block
-def of_relation(block: Block, relation: int) -> Block:
-    """The block with the edges of one relation alone."""
-    assert block.types is not None
-    rows = ops.arange(block.destinations, block.own) * len(block.types.relations) + relation
-    return ops.block_of(ops.in_edges(_by_relation(block), rows), block.own, block.degree, block.ids)
+class Runs:
+    """A block's edges in runs, each of one destination and relation. No run is empty."""
+
+    def __init__(self, block: Block) -> None:
+        assert block.types is not None and block.relation is not None
+        relations = len(block.types.relations)
+        firsts = torch.arange(block.destinations + 1, device=block.own.device) * relations
+        keys = ops.per_edge(block, firsts[:-1]) + block.relation
+        keys, sizes = keys.unique_consecutive(return_counts=True)
+        self.indptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
+        self.of_destinations = torch.searchsorted(keys, firsts)
+        self.grouping = Grouping(keys % relations, relations)
+        self.weight = block.weight
+        edges = ops.Edges(self.indptr, block.sources, block.weight)
+        mass = ops.row_sums(edges)
+        self.shares = edges.times(ops.per_edge(edges, 1 / mass.where(mass > 0, 1))).weight
+
+    def transformed(self, table: Tensor, rows: Tensor, weights: Tensor, is_mean: bool) -> Tensor:
+        """For each destination, the sum of each run's aggregate times its relation's weight."""
+        aggregates = ops.sum_rows(table, self.indptr, rows, self.shares if is_mean else self.weight)
+        parts = zip(self.grouping.split(aggregates), weights.unbind(), strict=True)
+        products = torch.cat([part @ weight for part, weight in parts])
+        return ops.sum_rows(products, self.of_destinations, self.grouping.place.int())
 
 
 @once_per_block
-def _by_relation(block: Block) -> Graph:
-    return ops.graph_of(replace(block, indptr=ops.relation_indptr(block), relation=None))
+def runs_of(block: Block) -> Runs:
+    return Runs(block)

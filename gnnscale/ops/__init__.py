@@ -31,6 +31,7 @@ from gnnscale.ops.edges import (
     whole,
 )
 from gnnscale.ops.epilogue import Norm, column_moments, epilogue
+from gnnscale.ops.events import Earlier, ages_back, claim_places, count_before, earlier_edges
 from gnnscale.ops.forms import PER_EDGE, Edges
 from gnnscale.ops.keys import Key
 from gnnscale.ops.linear import (
@@ -87,6 +88,7 @@ __all__ = [
     "Activation",
     "Balls",
     "Chunks",
+    "Earlier",
     "Edges",
     "Hidden",
     "Key",
@@ -95,6 +97,7 @@ __all__ = [
     "Reduce",
     "activate",
     "add_neighbours",
+    "ages_back",
     "aggregate",
     "arange",
     "ascending",
@@ -102,13 +105,16 @@ __all__ = [
     "attend_to_queries",
     "block_of",
     "block_of_lists",
+    "claim_places",
     "column_moments",
     "compact",
     "convolve",
     "convolve_products",
+    "count_before",
     "current_precision",
     "distinct",
     "drop_features",
+    "earlier_edges",
     "edges_between",
     "epilogue",
     "fetch_rows",

@@ -16,6 +16,7 @@ Bits = Annotated[Any, "int64", 2]  # a word for each 64 columns of a matrix
 Halves = Annotated[Any, "uint16", 1]  # the bits of bfloat16 numbers
 Shorts = Annotated[Any, "int16", 2]
 Floats = Annotated[Any, "float32", 1]
+Times = Annotated[Any, "float64", 1]
 Matrix = Annotated[Any, "float32", 2]
 Stack = Annotated[Any, "float32", 3]
 ReadIds = Annotated[Any, "int32", 1, "read-only"]

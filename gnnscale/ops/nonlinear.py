@@ -8,8 +8,10 @@ from torch import Tensor
 from gnnscale.core.batch import Block
 from gnnscale.ops.activation import key_word, survival
 from gnnscale.ops.backends import backend
+from gnnscale.ops.edges import arange
 from gnnscale.ops.forms import Attention, Messages
 from gnnscale.ops.keys import Key
+from gnnscale.ops.linear import sum_rows
 from gnnscale.ops.mixing import transposed
 
 
@@ -99,6 +101,14 @@ class _SumMessages(torch.autograd.Function):
 
 def sum_messages(block: Block, table: Tensor, edge_map: Tensor) -> Tensor:
     """The own row plus the sum of ReLU(h_u + W e + b). `edge_map` is W's rows, and then b."""
+    features = block.edge_table
+    if features is not None and features.requires_grad:  # for attribution, which no kernel serves
+        messages = torch.addmm(edge_map[-1], features[block.edge_rows], edge_map[:-1])
+        messages = (messages + table.index_select(0, block.sources)).relu()
+        places = arange(len(messages), messages)
+        return table.index_select(0, block.own) + sum_rows(
+            messages, block.indptr, places, block.weight
+        )
     return _SumMessages.apply(table.contiguous(), edge_map, block)
 
 

@@ -8,7 +8,7 @@ import torch
 from gnnscale.runtime.limits import granted_cores
 
 # Only some runs need these, so they are not loaded with the rest.
-_OCCASIONAL = ("lists", "accumulating", "grouping", "pairs", "skipgram", "texts")
+_OCCASIONAL = ("lists", "events", "accumulating", "grouping", "pairs", "skipgram", "texts")
 
 
 def set_threads(threads: int | None, processes: int = 1) -> None:
@@ -33,3 +33,10 @@ def has_bf16() -> bool:
     from gnnscale.ops.cpu.simd import HAS_BF16
 
     return HAS_BF16
+
+
+def follow_threads(threads: int) -> None:
+    """In another program's process: have the kernels use as many as its torch does."""
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # starting Numba's pool resets it
+        torch.set_num_threads(threads)

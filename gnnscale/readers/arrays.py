@@ -8,7 +8,7 @@ import numpy as np
 from gnnscale.errors import UserError
 from gnnscale.readers import splits
 from gnnscale.readers.codes import Coded
-from gnnscale.readers.labels import labels_of_array, usable
+from gnnscale.readers.labels import as_trained, labels_of_array, usable
 from gnnscale.readers.matrix import Matrix
 from gnnscale.readers.names import position, some
 from gnnscale.readers.options import ReadOptions
@@ -205,26 +205,33 @@ def read_edge_features(arrays: Arrays, relation: str) -> Encoded | None:
 
 def read_targets(arrays: Arrays, nodes: int, name: object) -> tuple[Labels | None, Split | None]:
     options = arrays.options
-    if options.trained_on:
+    name = arrays.name_of(*LABELS, *GRAPH_LABELS) if name is None else name
+    if name is None or (options.trained_on and not arrays.name_of(name)):
         return None, None
-    noun = "graph" if options.subject == "graphs" else "node"
-    y = (
-        arrays.get(*LABELS, *GRAPH_LABELS)
-        if name is None
-        else arrays.require(name, "dataset.label")
-    )
-    if y is None:
-        return None, None
+    if trained := options.trained_on:
+        return as_trained(lambda: _read_labels(arrays, nodes, name, None), trained, arrays.notes)
+    _check_labels(arrays, nodes, name)
+    split = read_split(arrays, nodes)
+    labels = _read_labels(arrays, nodes, name, split)
+    return labels, splits.settled(arrays.origin, labels, split, options)
+
+
+def _check_labels(arrays: Arrays, nodes: int, name: object) -> np.ndarray:
+    y = arrays.require(name, "dataset.label")
+    noun = "graph" if arrays.options.subject == "graphs" else "node"
     if y.shape[:1] != (nodes,):
         raise UserError(
             f"{arrays.origin} has labels of shape {y.shape} for {nodes:,} {noun}s. Give one for "
             f"each {noun}, and -1 where it is unknown."
         )
-    split = read_split(arrays, nodes)
+    return y
+
+
+def _read_labels(arrays: Arrays, nodes: int, name: object, split: Split | None) -> Labels:
+    y = _check_labels(arrays, nodes, name)
     classes = arrays.get("class_names")
     names = None if classes is None else classes.astype(str).tolist()
-    labels = usable(labels_of_array(arrays.origin, y, split, options, names), arrays.spec)
-    return labels, splits.settled(arrays.origin, labels, split, options)
+    return usable(labels_of_array(arrays.origin, y, split, arrays.options, names), arrays.spec)
 
 
 def read_split(arrays: Arrays, nodes: int) -> Split | None:

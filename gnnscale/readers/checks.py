@@ -70,6 +70,15 @@ def _tell_apart(target: np.ndarray, rows: np.ndarray, values: Values, columns: l
     return len(np.unique(table[whole][firsts], axis=0)) == len(firsts)
 
 
+def is_cut_from(column: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether each class has a range of the column to itself."""
+    order = column.argsort(kind="stable")
+    changes = np.diff(classes[order]) != 0
+    is_apart = (np.diff(column[order])[changes] > 0).all()
+    counts = np.unique(classes, return_counts=True)[1]
+    return bool(is_apart and 0 < changes.sum() == len(counts) - 1 and counts.min() >= 5)
+
+
 def refuse_copy(origin: str, what: str, remove: str, name: str) -> UserError:
     return UserError(
         f"{origin}: {what} gives the label away, as a copy or recoding of it. {remove}, or say "

@@ -55,7 +55,7 @@ def _read_collection(arrays: Arrays, edges: Iterable[EdgeChunk] | None) -> RawGr
     chunks = with_features(chunks, read_edge_features(arrays, "edge"))
     labels, split = read_targets(arrays, len(indptr) - 1, options.label)
     is_training = np.ones(len(indptr) - 1, bool)
-    if split:
+    if split and not options.trained_on:
         is_training[:] = False
         is_training[split.train] = True
     training = members[is_training.repeat(np.diff(indptr))]

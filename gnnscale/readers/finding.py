@@ -33,7 +33,8 @@ _NOT_FEATURES = re.compile(
 )
 _NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|.*\.md$")
 _OF_A_RUN = re.compile(
-    r"config\.yaml|(dataset|result|decision|search)\.json|trials(\.csv)?|metrics\.jsonl|run\.log|(best|state)\.pt"
+    r"config\.yaml|(dataset|result|decision|search|diagnostics)\.json|trained_on\.npz|input_tables"
+    r"|trials(\.csv)?|metrics\.jsonl|run\.log|(best|state)\.pt"
 )
 
 
@@ -43,6 +44,7 @@ class GraphFiles:
     whole: list[Path] = field(default_factory=list)  # for all but tables
     edges: dict[Relation, list[Path]] = field(default_factory=dict)
     nodes: dict[str, list[Path]] = field(default_factory=dict)
+    tables: dict[str, Path] = field(default_factory=dict)  # a database's, which keys join
     features: Path | None = None
     examples: Path | None = None
     members: Path | None = None
@@ -55,6 +57,7 @@ class GraphFiles:
         return [
             *self.whole,
             *tables,
+            *self.tables.values(),
             *filter(None, (self.features, self.examples, self.members)),
             *self.splits,
         ]
@@ -198,7 +201,9 @@ def _relation(name: str) -> Relation:
 
 
 def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: FileOptions) -> None:
+    spec = options.saved.spec if options.saved else {}
     entries = [path for path in entries if path not in found.used()]
+    entries = [path for path in entries if path.name != spec.get("examples")]
     if not found.splits:
         found.splits = _files_by_part(entries) or _split_files(entries)
     tables = [path for path in entries if _is_table(path) and path not in found.splits]
@@ -208,7 +213,9 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
         found.examples = found.examples or _one_named(folder, tables, _EXAMPLE_WORDS, "examples")
         tables = [path for path in tables if path != found.examples]
     relations = {_relation(_stem(p)): [p] for p in tables if _stem(p).count("__") == 2}
-    if (relations or found.edges) and PLAIN not in found.edges:
+    if spec.get("keys") if options.saved else not relations and _are_linked(tables, found, options):
+        found.tables = {_stem(path): path for path in tables}
+    elif (relations or found.edges) and PLAIN not in found.edges:
         found.edges = found.edges or relations
         kinds = {kind for relation in found.edges for kind in relation[::2]}
         named = {
@@ -240,6 +247,21 @@ def _look_in(folder: Path, entries: list[Path], found: GraphFiles, options: File
             found.unused[path] = "no key names it"
         else:
             found.unused[path] = "a folder" if path.is_dir() else "not a table of a supported kind"
+
+
+def _are_linked(tables: list[Path], found: GraphFiles, options: FileOptions) -> bool:
+    """Whether they are a database's, and not a table of edges with others about its nodes."""
+    if options.keys is not None and (found.edges or found.nodes or options.subject == "graphs"):
+        raise UserError(
+            "dataset.keys is for a folder of tables, and not for task=graph, dataset.edges or "
+            "dataset.nodes. Remove one of them."
+        )
+    edges = [path for path in tables if _EDGE_WORDS.search(path.name.lower())]
+    nodes = [path for path in tables if _NODE_WORDS.search(path.name.lower()) and path not in edges]
+    others = [path for path in tables if path not in (*edges, *nodes) and "split" not in path.name]
+    is_plain = any(re.search(r"(\b|_)(edge|adj|cites)", path.name.lower()) for path in edges)
+    is_plain |= bool(found.edges or found.nodes or (edges and nodes) or options.subject == "graphs")
+    return options.keys is not None or (len(others) > 1 and not is_plain)
 
 
 def _one_named(folder: Path, tables: list[Path], pattern: re.Pattern[str], key: str) -> Path | None:

@@ -1,13 +1,16 @@
 """What the numbers in an array or column of labels mean."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
+from gnnscale.readers.names import some
 from gnnscale.readers.options import ReadOptions
 from gnnscale.readers.spec import Spec
-from gnnscale.store.labels import UNKNOWN_FLAG, Labels, Split
+from gnnscale.store.labels import UNKNOWN_FLAG, UNREAD, Labels, Split
 
 
 def task_of(options: ReadOptions) -> str:
@@ -59,3 +62,43 @@ def usable(labels: Labels, spec: Spec) -> Labels:
     is_unknown = labels.values == UNKNOWN_FLAG
     values = np.where(is_unknown, 0, labels.values)
     return replace(labels, values=values, known=labels.known & ~is_unknown.any(1))
+
+
+def as_trained(
+    read: Callable[[], Labels | None], trained: Schema, notes: list[str]
+) -> tuple[Labels | None, Split | None]:
+    """A newer graph's labels, in the run's classes and all in the test. It need not have any."""
+    try:
+        labels = read()
+        labels = labels and _in_classes(labels, trained, notes)
+    except UserError as error:
+        notes.append(f"{UNREAD} ({error})")
+        labels = None
+    if labels is None:
+        return None, None
+    known = np.flatnonzero(labels.known).astype(np.int32)
+    return labels, Split(known[:0], known[:0], known)
+
+
+def _in_classes(labels: Labels, trained: Schema, notes: list[str]) -> Labels:
+    def key(name: str) -> str:
+        return name.casefold().removesuffix(".0")
+
+    classes = trained.classes
+    is_regression = labels.kind == "regression"
+    if labels.kind != trained.label_kind or (is_regression and len(labels.classes) != len(classes)):
+        raise UserError("they are not of the kind that the model predicts")
+    if is_regression:
+        return replace(labels, classes=classes)
+    number_of = {key(name): n for n, name in enumerate(classes)} | {
+        c: n for n, c in enumerate(classes)
+    }
+    places = np.array([number_of.get(c, number_of.get(key(c), -1)) for c in labels.classes])
+    if new := [name for name, place in zip(labels.classes, places, strict=True) if place < 0]:
+        notes.append(f"  labels that the model never saw are read as unknown: {some(new)}")
+    if labels.kind == "classes":
+        values = np.append(places, -1)[labels.values].astype(np.int32)
+        return Labels("classes", values, labels.known & (values >= 0), classes)
+    flags = np.zeros((len(labels.values), len(classes)), np.uint8)
+    flags[:, places[places >= 0]] = labels.values[:, places >= 0]
+    return replace(labels, values=flags, classes=classes)

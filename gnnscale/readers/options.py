@@ -27,6 +27,7 @@ class ReadOptions(Source):
     folds: Annotated[int, whole(2, 1000)] | None = None
     fold: int = 0  # no key: with `folds`, it is what `split` says
     subject: Subject = "nodes"  # the task's, and no key
+    relation: Name | None = None  # likewise
 
     def __post_init__(self) -> None:
         if self.folds and self.split != "random":
@@ -45,7 +46,7 @@ class FileOptions(ReadOptions):
     edges: Paths | dict[str, Paths] | None = None
     nodes: Paths | dict[str, Paths] | None = None
     features: str | list[Name] = "auto"
-    id: Name | None = None
+    id: Name | dict[str, Name] | None = None
     source: Name | None = None
     target: Name | None = None
     adjacency: bool | None = None
@@ -61,6 +62,11 @@ class FileOptions(ReadOptions):
     examples: Name | None = None
     members: Name | None = None
     graph_id: Name | None = None
+    keys: Literal["auto"] | dict[str, Name | None] | None = None
+    time: Name | list[Name] | bool | None = None
+    val_from: Name | float | None = None
+    test_from: Name | float | None = None
+    past_labels: bool | None = None
 
 
 def listed(setting: object) -> list:

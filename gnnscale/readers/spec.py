@@ -21,6 +21,15 @@ class Spec:
     edge_columns: dict[str, list[Encoding]] = field(default_factory=dict)  # of each relation
     codes: dict[str, Encoding] = field(default_factory=dict)  # of arrays with category codes
     graph_id: str | None = None  # the node table's column, in a collection
+    keys: dict[str, dict[str, str]] = field(default_factory=dict)  # see `propose_keys`
+    events: list[str] = field(default_factory=list)  # of those tables, the edges' and its ends
+    times: dict[str, list[str]] = field(default_factory=dict)  # each table's column and its form
+    dated_by: dict[str, str] = field(default_factory=dict)  # the key, where a table has none
+    untrained: list[str] = field(default_factory=list)  # types with no row in the training period
+    examples: str | None = None  # the name of the file of labelled nodes
+    example_key: list[str] = field(default_factory=list)  # its column of ids
+    hides_rows: bool = False  # whether training went without some held-out events
+    past_labels: list[Encoding] = field(default_factory=list)  # that a timed edge tells others
     matrix: int | None = None  # the width of the features that come in a file beside the tables
     matrix_lists: str | None = None  # whether a .json holds vectors or sets
     scalings: dict[str, Encoding] = field(default_factory=dict)  # of each node type's matrix

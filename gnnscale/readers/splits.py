@@ -7,7 +7,7 @@ import numpy as np
 
 from gnnscale.errors import UserError
 from gnnscale.readers.names import some, stem_of, words
-from gnnscale.readers.options import ReadOptions
+from gnnscale.readers.options import FileOptions, ReadOptions
 from gnnscale.readers.reading import Npz, read_json, reading, whole_numbers
 from gnnscale.store.labels import Labels, Split, draw_fold
 
@@ -116,8 +116,13 @@ def nodes_in(origin: str, part: str, array: np.ndarray, nodes: int) -> np.ndarra
     return np.flatnonzero(array)
 
 
-def complete(origin: str, parts: dict[str, np.ndarray]) -> Split:
-    """Where there is no validation part, a fifth of the training nodes become it."""
+def goes_by_time(options: FileOptions) -> bool:
+    """Whether the user asks for that, over any split that the files have."""
+    return options.split == "time" or (options.val_from, options.test_from) != (None, None)
+
+
+def complete(origin: str, parts: dict[str, np.ndarray], time: np.ndarray | None = None) -> Split:
+    """Where there is no validation part, a fifth of the training ones become it: the latest."""
     for part in ("train", "test"):
         if part not in parts:
             raise UserError(
@@ -127,6 +132,8 @@ def complete(origin: str, parts: dict[str, np.ndarray]) -> Split:
     if "val" in parts:
         return Split(**parts)
     shuffled = np.random.default_rng(0).permutation(parts["train"])
+    if time is not None:
+        shuffled = shuffled[np.argsort(-time[shuffled], kind="stable")]
     val, train = np.split(shuffled, [-(-len(shuffled) // 5)])
     return Split(train, val, parts["test"])
 

@@ -28,6 +28,7 @@ class EdgePart:
     edges: Iterable[EdgeChunk]  # numbered within each end's type
     is_reverse: bool = False  # of a relation that is there already, or has one that is
     width: int = 0  # of its edges' features
+    has_twin: bool = False  # whether it has a `rev_` twin in any case
 
 
 def typed_graph(
@@ -56,9 +57,10 @@ def typed_graph(
         destination = names.index(link.destination)
         number = len(relations)
         relations.append(Relation(source, link.name, destination))
-        if not (directed or link.is_reverse or source == destination):
+        is_one_way = (directed or link.is_reverse) and not link.has_twin
+        if link.has_twin or not (is_one_way or source == destination):
             relations.append(Relation(destination, f"rev_{link.name}", source))
-        numbers.append((number, None if directed or link.is_reverse else len(relations) - 1))
+        numbers.append((number, None if is_one_way else len(relations) - 1))
     if not relations:
         raise UserError(f"{origin} has no relations. A typed graph needs at least one.")
     types = Types(
@@ -75,9 +77,9 @@ def typed_graph(
                 destinations = chunk.destinations.astype(np.int64) + starts[relation.destination]
                 padding = [(0, 0), (first, firsts[-1] - first - link.width)]
                 own = None if chunk.features is None else np.pad(chunk.features, padding)
-                yield EdgeChunk(sources, destinations, chunk.weights, number, own)
+                yield EdgeChunk(sources, destinations, chunk.weights, number, own, chunk.times)
                 if reverse is not None:
-                    yield EdgeChunk(destinations, sources, chunk.weights, reverse, own)
+                    yield EdgeChunk(destinations, sources, chunk.weights, reverse, own, chunk.times)
 
     def features() -> Iterator[np.ndarray]:
         widest = max(1, *types.widths)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from gnnscale.runs.upgrade import upgraded_config, upgraded_schema
 from gnnscale.runtime.folders import locked_folder
 
 FORMAT = 2  # of dataset.json and state.pt
+TABLES = "input_tables"  # those that came from memory
 
 Content = TypeVar("Content")
 
@@ -34,6 +35,9 @@ class RunFolder:
         self.best = path / "best.pt"
         self.decision = path / "decision.json"
         self.state = path / "state.pt"
+        self.example_keys = path / "trained_on.npz"
+        self.diagnostics = path / "diagnostics.json"
+        self.tables = path / TABLES
         self.place_in_sweep = path / "sweep_job.txt"
         self.traits = path / "traits.json"  # of the graph, where this is a search's trial
         self.search = path / "search.json"  # where this is, or is to be, a search's winner
@@ -49,6 +53,8 @@ class RunFolder:
             self.best,
             self.decision,
             self.state,
+            self.example_keys,
+            self.diagnostics,
             self.place_in_sweep,
         ]
 
@@ -109,13 +115,29 @@ class RunFolder:
                 f"{self.path} is not a run directory: it has no config.yaml. Give the path that a "
                 "run printed."
             )
-        return read_file(self.config, _config)
+        tree = read_file(self.config, _config)
+        return tree | {"dataset": _map_texts(tree["dataset"], self._moved)}
+
+    def _moved(self, text: str) -> str:
+        """The run's own tables go with it, wherever it is taken."""
+        _, mark, name = text.rpartition(f"/{TABLES}/")
+        return (
+            str((self.tables / name).absolute()) if mark and (self.tables / name).exists() else text
+        )
 
     def write_schema(self, schema: Schema) -> None:
         write_whole(self.schema, json.dumps({"format": FORMAT, **asdict(schema)}).encode())
 
     def read_schema(self) -> Schema | None:
-        return read_file(self.schema, _schema) if self.schema.exists() else None
+        if not self.schema.exists():
+            return None
+        schema = read_file(self.schema, _schema)
+        return replace(schema, inputs=list(map(self._moved, schema.inputs)))
+
+    def read_diagnostics(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            return dict(json.loads(self.diagnostics.read_bytes()))
+        return {}
 
     def write_decision(self, decision: dict[str, Any]) -> None:
         write_whole(self.decision, json.dumps(decision).encode())

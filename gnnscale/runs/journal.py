@@ -1,16 +1,22 @@
 """What a training run writes as it goes: its log, its schema, epoch lines and checkpoints."""
 
+import json
 import logging
 import time
 from collections.abc import Callable
 from logging.handlers import MemoryHandler
 from typing import Any
 
+import numpy as np
+
+from gnnscale.core.dataset import Dataset
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.runs import checkpoint
+from gnnscale.runs.files import replacing, write_whole
 from gnnscale.runs.folder import FORMAT, RunFolder, check_format
 from gnnscale.runtime.console import console, log, say
+from gnnscale.store.identity import example_keys, split_rows
 
 SAVE_SECONDS = 0.5  # epochs shorter than this are saved several at a time
 
@@ -48,6 +54,7 @@ class Journal:
         if not self.folder:
             return
         self.folder.result.unlink(missing_ok=True)  # it would outlive the weights that it describes
+        self.folder.diagnostics.unlink(missing_ok=True)
         handler = logging.FileHandler(self.folder.log, encoding="utf-8")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         self.early_log.setTarget(handler)
@@ -83,6 +90,19 @@ class Journal:
                 "The dataset has changed since this run began. Put its files back as they were, "
                 "or start a new run."
             )
+
+    def note_examples(self, stored: Dataset) -> None:
+        """So that a later graph's can be told from those that were learned from."""
+        if self.folder:
+            split = split_rows(stored)
+            keys = example_keys(stored, np.concatenate(split))
+            parts = np.split(keys, np.cumsum([*map(len, split)])[:-1])
+            with replacing(self.folder.example_keys) as draft, draft.open("wb") as file:
+                np.savez(file, train=parts[0], val=parts[1], test=parts[2])
+
+    def note_diagnostics(self, diagnostics: dict[str, Any]) -> None:
+        if self.folder:
+            write_whole(self.folder.diagnostics, json.dumps(diagnostics).encode())
 
     def note(self, line: dict[str, Any], metric: str) -> str:
         """Record an epoch, and return it in words."""

@@ -10,9 +10,11 @@ from typing import Any
 from gnnscale.errors import UserError
 from gnnscale.runs.folder import RunFolder
 
-# How our own outputs begin: predictions as CSV, and reports as CSV, Markdown or HTML.
+# How our own outputs begin: predictions and explanations as CSV, scores as JSON, and
+# reports as CSV, Markdown or HTML.
 _OUR_TEXT = re.compile(
-    rb'"id","(prediction|embedding_0)"|"source","target","(rank|score|prediction)"'
+    rb'"id","(prediction|embedding_0|kind)"|"source","target","(rank|score|prediction)"'
+    rb'|\{\n  "metric": '
     rb"|.*,working_mib,peak_mib,runs\n"
     rb"|\|.*\| working MiB \| peak MiB \| runs \|"
     rb"|(?s:<!doctype html>.*<title>gnnscale report</title>)"

@@ -7,10 +7,13 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from gnnscale.errors import NOTES_VARIABLE
 
 Item = TypeVar("Item")
 
@@ -29,6 +32,7 @@ class _Console(Console):
 log = logging.getLogger("gnnscale")
 # No markup: names from configs and data stay text.
 console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_collected: list[list[str]] = []
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(bar_width=20),
@@ -49,6 +53,30 @@ def say(line: str, style: str | None = None) -> None:
     line = printable(line)
     log.info(line)
     console.print(line, style=style)
+
+
+def warn(line: str, style: str | None = "bold yellow", about: str = "") -> None:
+    """Say what a caller in Python must hear too, who is also told what it is `about`."""
+    say(line, style)
+    note = printable(" ".join([*([f"{about}:"] if about else []), *line.split()]))
+    if _collected:
+        _collected[-1].append(note)
+    elif path := os.environ.get(NOTES_VARIABLE):
+        with Path(path).open("a") as file:
+            print(note, file=file)
+
+
+@contextmanager
+def quietly() -> Iterator[list[str]]:
+    """Print nothing, and collect the warnings."""
+    was_quiet = console.quiet
+    console.quiet = True
+    _collected.append([])
+    try:
+        yield _collected[-1]
+    finally:
+        _collected.pop()
+        console.quiet = was_quiet
 
 
 def complain(error: object) -> None:
@@ -75,13 +103,14 @@ class Bar:
 def bar(description: str, total: float | None = None) -> Iterator[Bar]:
     """A progress bar in a terminal, and an occasional plain line elsewhere."""
     shown = Bar(description, total)
-    if console.is_terminal:
+    is_shown = console.is_terminal and not console.quiet
+    if is_shown:
         _bars.start()
     try:
         yield shown
     finally:
         _bars.remove_task(shown.task)
-        if console.is_terminal and not _bars.tasks:
+        if is_shown and not _bars.tasks:
             _bars.stop()
 
 

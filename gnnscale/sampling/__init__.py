@@ -10,6 +10,7 @@ from gnnscale.sampling.saint import Saint, SaintEdge, SaintNode
 from gnnscale.sampling.sampler import Sampler, Unlabelled
 from gnnscale.sampling.shadow import Shadow
 from gnnscale.sampling.subgraph import SubgraphSampler
+from gnnscale.sampling.temporal import Temporal
 from gnnscale.sampling.typed import HGTBudget
 
 __all__ = [
@@ -31,5 +32,6 @@ __all__ = [
     "Sampler",
     "Shadow",
     "SubgraphSampler",
+    "Temporal",
     "Unlabelled",
 ]

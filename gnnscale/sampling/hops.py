@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from torch import Tensor
 
@@ -106,7 +106,24 @@ class FanoutSampler(HopSampler):
 
 
 class Neighbor(FanoutSampler):
-    """GraphSAGE's sampler (Hamilton, Ying and Leskovec, 2017)."""
+    """GraphSAGE's sampler (Hamilton, Ying and Leskovec, 2017).
+
+    A timed graph's `Temporal` takes its settings, and of the earlier edges the latest or any.
+    """
+
+    def __init__(
+        self,
+        data: Unlabelled,
+        depth: int,
+        batch_size: SeedCount = 1024,
+        fanouts: Fanouts = 10,
+        relation_fanouts: RelationFanouts | None = None,
+        earlier: Literal["latest", "even"] | None = None,
+    ) -> None:
+        super().__init__(data, depth, batch_size, fanouts, relation_fanouts)
+        if earlier and not data.graph.clock:
+            raise UserError("sampler.earlier is for a graph with dataset.time. Remove it.")
+        self.earlier = earlier or "latest"
 
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
         if not self._takes_whole_graphs:

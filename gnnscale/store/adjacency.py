@@ -53,6 +53,14 @@ def check_edges(
         yield chunk
 
 
+def check_size(nodes: int, relations: int) -> None:
+    if nodes * relations > MOST_ROWS or relations > MOST_RELATIONS:
+        raise UserError(
+            f"A graph may have at most {MOST_RELATIONS} relations, and {MOST_ROWS:,} nodes times "
+            "relations."
+        )
+
+
 def write_adjacency(
     folder: Path,
     edges: Iterable[EdgeChunk],
@@ -64,11 +72,7 @@ def write_adjacency(
 
     An edge is one number, row first, so that sorting the numbers makes the CSR.
     """
-    if nodes * relations > MOST_ROWS or relations > MOST_RELATIONS:
-        raise UserError(
-            f"A graph may have at most {MOST_RELATIONS} relations, and {MOST_ROWS:,} nodes times "
-            "relations."
-        )
+    check_size(nodes, relations)
     rows = nodes * relations
     sampled_rows = [np.empty(0, np.int64)]  # enough to tell where to cut the merge
     stride = max(1, MERGE // 2**13)

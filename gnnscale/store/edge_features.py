@@ -1,6 +1,7 @@
 """Edge features on disk: a table of distinct rows, and each stored edge's row of it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from gnnscale.core.dataset import EdgeFeatures
 from gnnscale.core.graph import Graph
 from gnnscale.errors import UserError
 from gnnscale.store.adjacency import edges_of
-from gnnscale.store.arrays import array_writer, map_array
-from gnnscale.store.source import EdgeChunk, row_ranges
+from gnnscale.store.arrays import array_writer, map_array, write_array
+from gnnscale.store.source import EdgeChunk, row_chunks, row_ranges
 from gnnscale.store.spool import Spool, scratch_matrix
 
 ROWS = "edge_rows.npy"
@@ -36,20 +37,32 @@ class EdgeFeatureWriter:
     def noting(self, chunks: Iterable[EdgeChunk]) -> Iterator[EdgeChunk]:
         for chunk in chunks:
             if chunk.features is not None and chunk.features.size:
-                self._note(chunk, chunk.features.astype(np.float32, copy=False))
+                ends = chunk.sources, chunk.destinations
+                columns = np.broadcast_arrays(*ends, chunk.relation, self.add(chunk.features))
+                self.edges.append(np.stack(columns, 1, dtype=np.int32, casting="unsafe"))
             yield chunk._replace(features=None)
 
-    def _note(self, chunk: EdgeChunk, features: np.ndarray) -> None:
+    def add(self, features: np.ndarray) -> np.ndarray:
+        """Each one's row of the table."""
         self.width = features.shape[1]
-        distinct, rows = _distinct(features)
+        distinct, rows = _distinct(features.astype(np.float32, copy=False))
         if not np.isfinite(distinct).all():
             raise UserError(
                 f"{self.origin}: an edge feature is infinite. Replace it with a finite number."
             )
         rows += self.table.size // self.width
-        columns = np.broadcast_arrays(chunk.sources, chunk.destinations, chunk.relation, rows)
-        self.edges.append(np.stack(columns, 1, dtype=np.int32, casting="unsafe"))
         self.table.append(distinct)
+        return rows
+
+    def write_table(self) -> int:
+        """For edges that are not merged. Return the last row's number, or 0 with no table."""
+        if not self.table.size:
+            self.width = 0
+            return 0
+        table = self.table.array().reshape(-1, self.width)
+        chunks = chain(row_chunks(table), [np.zeros((1, self.width))])
+        write_array(self.folder / TABLE, chunks, np.float32, self.width)
+        return len(table)
 
     def finish(self, graph: Graph) -> int:
         """Return the width. Repeats take their mean, and a reversed copy its edge's row."""

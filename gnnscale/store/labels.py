@@ -1,6 +1,6 @@
 """Labels in the form that a task takes, and the split of the labelled nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from gnnscale.errors import UserError
 MOST_CLASSES = 50_000
 FEW_CODES = 20  # so few whole numbers are classes, whatever they are
 UNKNOWN_FLAG = 255
+UNREAD = "the labels are not read"  # how a note begins, for a graph to predict on
 
 
 class Split(NamedTuple):
@@ -29,11 +30,7 @@ class Labels:
     @classmethod
     def of_classes(cls, origin: str, numbers: np.ndarray, names: list[str]) -> "Labels":
         """`numbers` index `names`, and are -1 where unknown."""
-        if not 2 <= len(names) <= MOST_CLASSES:
-            raise UserError(
-                f"{origin}: the labels have {len(names):,} distinct values, but there must be 2 to "
-                f"{MOST_CLASSES:,} classes. Check that they are the right labels."
-            )
+        _check_classes(origin, names, 1)  # enough to be scored on
         return cls("classes", numbers.astype(np.int32), numbers >= 0, names)
 
     @classmethod
@@ -111,6 +108,9 @@ class Labels:
             return cls.of_classes(origin, numbers, [names[int(code)] for code in found])
         return cls.of_classes(origin, numbers, [f"{code:.15g}" for code in found.tolist()])
 
+    def first(self, count: int) -> "Labels":
+        return replace(self, values=self.values[:count], known=self.known[:count])
+
     @property
     def strata(self) -> np.ndarray:
         return self.values if self.kind == "classes" else np.where(self.known, 0, -1)
@@ -120,6 +120,8 @@ class Labels:
 
         No part may be empty or share a node with another.
         """
+        if self.kind != "regression":
+            _check_classes(origin, self.classes, 2)
         if split is None:
             split = draw_split(self.strata, seed)
         owner = np.full(len(self.known), -1, np.int8)
@@ -148,6 +150,14 @@ class Labels:
                 np.flatnonzero((owner == number) & self.known).astype(np.int32)
                 for number in range(3)
             )
+        )
+
+
+def _check_classes(origin: str, names: list[str], fewest: int) -> None:
+    if not fewest <= len(names) <= MOST_CLASSES:
+        raise UserError(
+            f"{origin}: the labels have {len(names):,} distinct values, but there must be 2 to "
+            f"{MOST_CLASSES:,} classes. Check that they are the right labels."
         )
 
 

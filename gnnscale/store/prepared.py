@@ -19,17 +19,18 @@ from gnnscale.core.schema import Schema
 from gnnscale.core.sparse import SparseRows
 from gnnscale.errors import UserError
 from gnnscale.runtime.folders import graphs_folder
-from gnnscale.store import edge_features, features, manifest, pruning, sets
+from gnnscale.store import edge_features, events, features, manifest, pruning, sets
 from gnnscale.store.adjacency import MOST_ROWS, check_edges, read_adjacency, write_adjacency
 from gnnscale.store.arrays import map_array, write_array, write_header
 from gnnscale.store.cache import cached_folder, digest
 from gnnscale.store.labels import Labels, Split
-from gnnscale.store.source import EdgeRows, RawGraph, Source
+from gnnscale.store.source import ExampleRows, RawGraph, Source
 
-FORMAT = 5
+FORMAT = 6
 MOST_EXPANDED_CELLS = 2**28
-_LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields, "pairs")]
-_LABEL_FILES += [*sets.FILES, "pair_features.npy", edge_features.ROWS, edge_features.TABLE]
+_LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields, "examples")]
+_LABEL_FILES += [*sets.FILES, "example_features.npy", edge_features.ROWS, edge_features.TABLE]
+_LABEL_FILES += ["example_time.npy", events.EDGE_TIME, events.NODE_TIME]
 _NOTHING = np.empty(0, np.int32)
 _NO_LABELS = Labels("classes", _NOTHING, _NOTHING, [])
 _NO_SPLIT = Split(_NOTHING, _NOTHING, _NOTHING)
@@ -44,7 +45,9 @@ def load(source: Source) -> Dataset:
 
 def _load(source: Source) -> Dataset:
     stamp = source.stamp()
-    if saved := source.saved:
+    # Events are read anew for prediction, since training may have left some out.
+    is_of_events = source.trained_on and source.trained_on.spec.get("hides_rows")
+    if (saved := source.saved) and not is_of_events:
         as_trained = _folder_of(replace(source, trained_on=None, resumed=None), stamp)
         if manifest.is_intact(as_trained):
             data = open_store(as_trained)
@@ -95,21 +98,23 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         for name, array in {"labels": labels.values, **split._asdict()}.items():
             np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
     else:
-        labels, split = _write_labels(raw, folder, source.split_seed)
+        labels, split = _write_labels(raw, folder, source)
     edge_writer = edge_features.EdgeFeatureWriter(raw.origin, folder)
     width = features.write_features(raw, folder, source.half)
-    merged = write_adjacency(
-        folder,
-        edge_writer.noting(check_edges(raw.origin, raw.edges, raw.nodes, raw.nodes)),
-        raw.nodes,
-        relations=len(raw.types.relations) if raw.types else 1,
-        both_ways=not raw.directed and not raw.types,
-    )
+    edges = check_edges(raw.origin, raw.edges, raw.nodes, raw.nodes)
+    if raw.timeline:
+        merged = events.write_events(folder, raw, edges, edge_writer)
+    else:
+        relations = len(raw.types.relations) if raw.types else 1
+        both_ways = not raw.directed and not raw.types
+        merged = write_adjacency(folder, edge_writer.noting(edges), raw.nodes, relations, both_ways)
     graph = read_adjacency(folder, not raw.directed, raw.types)
     is_collection = raw.sets is not None and sets.write_sets(folder, raw, raw.sets, graph)
     _write_ids(raw, folder)
     label_scale = None
-    if labels.kind == "regression":
+    if source.trained_on:
+        label_scale = source.trained_on.label_scale
+    elif labels.kind == "regression":
         label_scale = _means_and_deviations(raw.origin, labels, split)
     structure = _checksum(folder, 0, "indptr.npy", "indices.npy", "weight.npy", "ids.arrow")
     schema = Schema(
@@ -125,10 +130,11 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         mean_degree=graph.edges / raw.nodes,
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
         split_relation=None if raw.rows is None else raw.rows.relation,
-        edge_features=edge_writer.finish(graph),
+        edge_features=edge_writer.width if raw.timeline else edge_writer.finish(graph),
         example_features=example_width,
         sets=0 if raw.sets is None else len(raw.sets.indptr) - 1,
         is_collection=is_collection,
+        timeline=raw.timeline,
         inputs=[str(path.absolute()) for path in source.files()],
         structure_checksum=structure,
         checksum=_content_checksum(folder, structure, width, MOST_EXPANDED_CELLS),
@@ -145,7 +151,7 @@ def _means_and_deviations(origin: str, labels: Labels, split: Split) -> list[flo
     return [*(column.mean() for column in known), *(column.std() for column in known)]
 
 
-def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels, Split]:
+def _write_labels(raw: RawGraph, folder: Path, source: Source) -> tuple[Labels, Split]:
     nodes = raw.types.labelled_nodes if raw.types else range(raw.nodes)
     labels = raw.labels
     if labels is None:
@@ -156,8 +162,10 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
             f"{raw.origin} has {len(labels.values):,} labels for {len(nodes):,} nodes. Give one "
             "for each node, and -1 where it is unknown."
         )
+    elif source.trained_on and raw.split and not len(raw.split.train):
+        split = raw.split
     else:
-        split = labels.settle(raw.origin, raw.split, split_seed)
+        split = labels.settle(raw.origin, raw.split, source.split_seed)
     padding = [(nodes.start, raw.nodes - nodes.stop), (0, 0)][: labels.values.ndim]
     values = np.pad(labels.values, padding) if raw.types else labels.values
     np.save(folder / "labels.npy", np.ascontiguousarray(values))
@@ -166,14 +174,16 @@ def _write_labels(raw: RawGraph, folder: Path, split_seed: int) -> tuple[Labels,
     return labels, split
 
 
-def _write_rows(rows: EdgeRows, folder: Path) -> int:
+def _write_rows(rows: ExampleRows, folder: Path) -> int:
     """Return the width of their own features."""
-    np.save(folder / "pairs.npy", np.ascontiguousarray(rows.pairs))
+    np.save(folder / "examples.npy", np.ascontiguousarray(rows.nodes))
+    if rows.time is not None:
+        np.save(folder / "example_time.npy", rows.time)
     chunks = iter(rows.features)
     first = next(chunks, None)
     if first is None:
         return 0
-    write_array(folder / "pair_features.npy", chain([first], chunks), np.float32, first.shape[1])
+    write_array(folder / "example_features.npy", chain([first], chunks), np.float32, first.shape[1])
     return int(first.shape[1])
 
 
@@ -232,8 +242,11 @@ def open_store(folder: Path) -> Dataset:
         return replace(listed[rows], labels=labels[rows] if schema.classes else None)
 
     train, val, test = map(examples, parts)
+    graph = read_adjacency(folder, schema.symmetric, schema.types)
+    if schema.timeline:
+        graph = replace(graph, symmetric=False, clock=events.read_clock(folder, schema.timeline))
     return Dataset(
-        read_adjacency(folder, schema.symmetric, schema.types),
+        graph,
         features.read_features(folder, schema.features),
         train,
         val,
@@ -250,7 +263,8 @@ def open_store(folder: Path) -> Dataset:
 def _listed(folder: Path, schema: Schema) -> Examples | None:
     if schema.sets:
         return sets.read_sets(folder)
-    if schema.split_relation is None:
+    if not (folder / "examples.npy").exists():
         return None
-    own = map_array(folder / "pair_features.npy") if schema.example_features else None
-    return Examples(map_array(folder / "pairs.npy"), features=own)
+    own = map_array(folder / "example_features.npy") if schema.example_features else None
+    time = map_array(folder / "example_time.npy") if schema.timeline else None
+    return Examples(map_array(folder / "examples.npy"), features=own, time=time)

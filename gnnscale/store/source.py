@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gnnscale.core.options import Options, Seed
-from gnnscale.core.schema import Schema, Types
+from gnnscale.core.schema import Schema, Timeline, Types
 from gnnscale.store.labels import Labels, Split
 
 CHUNK = 2**20  # elements handled at a time while a graph is prepared
@@ -27,6 +27,7 @@ class EdgeChunk(NamedTuple):
     weights: np.ndarray | None = None
     relation: int | np.ndarray = 0
     features: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def among(self, kept: Any) -> "EdgeChunk":
         parts: Any = (each[kept] if isinstance(each, np.ndarray) else each for each in self)
@@ -57,14 +58,15 @@ class Encoded(NamedTuple):
         return map(self.rows, row_ranges(count, self.width // 8))  # tall: a column costs a call
 
 
-class EdgeRows(NamedTuple):
-    """An edge table's rows as the examples, in place of the nodes."""
+class ExampleRows(NamedTuple):
+    """A table's rows as the examples, in place of the nodes: edges, or nodes at times."""
 
-    relation: int
-    pairs: np.ndarray
+    relation: int | None  # of edges
+    nodes: np.ndarray
     labels: Labels | None
     split: Split | None
     features: Iterable[np.ndarray] = ()
+    time: np.ndarray | None = None
 
 
 class Sets(NamedTuple):
@@ -94,8 +96,10 @@ class RawGraph:
     other_ids: dict[int, Any] = field(default_factory=dict)  # likewise for the other node types
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     spec: dict[str, Any] = field(default_factory=dict)  # how to read a newer graph alike
-    rows: EdgeRows | None = None
+    rows: ExampleRows | None = None
     sets: Sets | None = None
+    timeline: Timeline | None = None
+    node_time: np.ndarray | None = None  # with that: of each node's row
 
 
 @dataclass(kw_only=True)

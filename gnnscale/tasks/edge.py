@@ -69,16 +69,24 @@ class EdgeTask(PairTask):
         )
 
     def loss(self, head: Head, h: Tensor, targets: Examples, seed_weight: Tensor | None) -> Tensor:
-        assert isinstance(targets, Pairs) and targets.labels is not None
-        outputs = head(h, targets.nodes, targets.evidence, targets.features)
-        return self.objective.losses(outputs, targets.labels).mean()
+        assert targets.labels is not None
+        return self.objective.losses(self.apply(head, h, targets), targets.labels).mean()
 
     def baselines(self, data: Dataset) -> dict[str, float | None]:
         """Also from the mean label of the source's rows, of the target's, and of both."""
         objective = self.objective
-        codes = objective.codes(cast(Tensor, data.train.labels))
-        overall = codes.nanmean(0)
-        residuals = (codes - overall).nan_to_num()
+        overall = objective.codes(cast(Tensor, data.train.labels)).nanmean(0)
+        scores = super().baselines(data)
+        for name, offset in self.offsets(data, overall).items():
+            kept = objective.kept(objective.outputs_for(overall + offset))
+            scores[name] = objective.score(
+                objective.metric, Judged(kept, cast(Tensor, data.test.labels), 0), None
+            )
+        return scores
+
+    def offsets(self, data: Dataset, overall: Tensor) -> dict[str, Tensor]:
+        """From that mean, for each test row."""
+        residuals = (self.objective.codes(cast(Tensor, data.train.labels)) - overall).nan_to_num()
         nodes = data.graph.nodes
 
         def means(end: int, values: Tensor) -> Tensor:
@@ -89,15 +97,8 @@ class EdgeTask(PairTask):
         of_sources, of_targets = means(0, residuals), means(1, residuals)
         beyond_targets = means(0, residuals - of_targets[data.train.nodes[:, 1]])
         sources, targets = data.test.nodes.T
-        offsets = {
+        return {
             "source_mean": of_sources[sources],
             "target_mean": of_targets[targets],
             "both_means": of_targets[targets] + beyond_targets[sources],
         }
-        scores = super().baselines(data)
-        for name, offset in offsets.items():
-            kept = objective.kept(objective.outputs_for(overall + offset))
-            scores[name] = objective.score(
-                objective.metric, Judged(kept, cast(Tensor, data.test.labels), 0), None
-            )
-        return scores

@@ -29,6 +29,8 @@ class Evidence:
     degree and the edges within `hops` of it.
     """
 
+    WIDTH = 7
+
     def __init__(self, links: Links, hops: int) -> None:
         self.links = links
         self.graph = links.neighbours

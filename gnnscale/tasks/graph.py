@@ -110,9 +110,12 @@ class GraphTask(Task):
         return Sets(rows, sets.labels, sets.indptr, inner=inner)
 
     def loss(self, head: Head, h: Tensor, targets: Examples, seed_weight: Tensor | None) -> Tensor:
-        assert isinstance(targets, Sets) and targets.labels is not None
-        outputs = head(h, targets.nodes, targets.indptr, targets.inner)
-        return self.objective.losses(outputs, targets.labels).mean()
+        assert targets.labels is not None
+        return self.objective.losses(self.apply(head, h, targets), targets.labels).mean()
+
+    def apply(self, head: Head, h: Tensor, targets: Examples) -> Tensor:
+        assert isinstance(targets, Sets)
+        return head(h, targets.nodes, targets.indptr, targets.inner)
 
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
         assert isinstance(head, PoolingHead)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,16 +19,17 @@ from gnnscale.errors import UserError
 from gnnscale.nn import Head
 from gnnscale.nn.options import Width
 from gnnscale.nn.pair_heads import PairHead
+from gnnscale.runtime.console import warn
 from gnnscale.tasks.held_out import DOT_SCORES, MLP_SCORES, HeldOut, numbered
 from gnnscale.tasks.metrics import RANKINGS
 from gnnscale.tasks.objectives import Judged
 from gnnscale.tasks.options import Chance
 from gnnscale.tasks.pairs import APART_SHARE, Draw, HeadName, Pairs, PairTask
-from gnnscale.tasks.ranking import LinkMetric, Ranking
+from gnnscale.tasks.ranking import LinkMetric, Listed, Ranking, top_lists
 from gnnscale.tasks.scorers import heuristics
 from gnnscale.tasks.task import Allocate, Encode
-from gnnscale.transforms.holdout import HoldOut, check_splittable
-from gnnscale.transforms.relations import relation_named
+from gnnscale.transforms.holdout import HoldOut, by_source, check_splittable
+from gnnscale.transforms.relations import ends_of, keys_of, relation_named
 
 
 def _metric(stored: Dataset, options: Options) -> str:
@@ -38,6 +40,8 @@ def _metric(stored: Dataset, options: Options) -> str:
 
 
 def _negatives_per_edge(stored: Dataset, options: Options) -> int:
+    if stored.schema.timeline:  # a batch shares them, whatever the loss
+        return 128
     if options["loss"] == "binary":
         return 2
     return 1024 if options["head"] == "dot" else 32
@@ -46,6 +50,7 @@ def _negatives_per_edge(stored: Dataset, options: Options) -> int:
 class LinkTask(PairTask):
     subject = "links"
     needs_labels = False
+    USUAL_SHARES = 0.05, 0.1
 
     def __init__(
         self,
@@ -53,15 +58,17 @@ class LinkTask(PairTask):
         relation: Name | None = None,
         negatives: Name | None = None,
         metric: Annotated[LinkMetric, Auto(_metric)] = "mrr",
-        val_share: Chance = 0.05,
-        test_share: Chance = 0.1,
+        val_share: Chance = USUAL_SHARES[0],
+        test_share: Chance = USUAL_SHARES[1],
         split_seed: Seed = 0,
         head: HeadName = "common",
         head_width: Width = 32,
         cosine: Annotated[bool, Auto(lambda *_: False)] = False,
         loss: Annotated[Literal["binary", "softmax"], Auto(lambda *_: "binary")] = "binary",
         negatives_per_edge: Annotated[Count, Auto(_negatives_per_edge)] = 2,
-        own_share: Share = 0.5,
+        own_share: Annotated[
+            Share, Auto(lambda data, _: 0.0 if data.schema.timeline else 0.5)
+        ] = 0.5,
         temperature: Positive = 0.1,
         hide: bool = True,
         baselines: bool = True,
@@ -109,8 +116,33 @@ class LinkTask(PairTask):
     def attach(self, data: Dataset, allocate: Allocate) -> None:
         super().attach(data, allocate)
         if not self.predicts:
-            most_scores = DOT_SCORES if self.head_name == "dot" else MLP_SCORES
-            self.held_out = HeldOut(data, self.negatives_file, most_scores)
+            self._hold_out(data, self.negatives_file)
+
+    def tested_on(self, data: Dataset, new: Examples) -> Dataset:
+        """For a trained model: with these links, which the graph lacks, as the test."""
+        links = self.links
+        pairs = torch.from_numpy(
+            ends_of(np.unique(keys_of(new.nodes.numpy(), links.is_undirected)))
+        )
+        is_new = (ops.find_edges(*links.targets_of(pairs[:, 0]), pairs[:, 1]) < 0) & (
+            pairs[:, 0] != pairs[:, 1]
+        )
+        if not is_new.any():
+            raise UserError("Every one of --pairs is an edge of the graph already. List new ones.")
+        if not is_new.all():
+            warn(f"{int((~is_new).sum()):,} of the pairs are edges already, and are left out.")
+        pairs = pairs[is_new][torch.randperm(int(is_new.sum()), generator=torch.Generator())]
+        rows = torch.cat([pairs, torch.full_like(pairs[:, :1], TEST)], 1)
+        links.apart = by_source(rows, links.messages.nodes, links.is_undirected)
+        test = numbered(Examples(pairs), TEST)
+        data = replace(data, val=test[:0], test=test)
+        self.objective = Ranking(self.objective.metric, has_lists=True)
+        self._hold_out(data, None)
+        return data
+
+    def _hold_out(self, data: Dataset, negatives: Path | None) -> None:
+        most_scores = DOT_SCORES if self.head_name == "dot" else MLP_SCORES
+        self.held_out = HeldOut(data, negatives, most_scores)
 
     def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
         links = self.links
@@ -179,7 +211,18 @@ class LinkTask(PairTask):
             others = others.unflatten(0, (len(targets), -1))
         rows = h.index_select(0, targets.nodes[:, 0]), h.index_select(0, targets.candidates)
         wrong = head.against(*rows, others).masked_fill_(cast(Tensor, targets.is_known), -1e4)
-        return F.softplus(wrong.logsumexp(1) - head(h, targets.nodes, own)[:, 0]).mean()
+        right = head(h, targets.nodes, own)[:, 0]
+        if self.is_binary:
+            return F.softplus(-right).mean() + F.softplus(wrong).mean()
+        return F.softplus(wrong.logsumexp(1) - right).mean()
+
+    def best_targets(
+        self, head: Head, encode: Encode, sources: Tensor, count: int, time: float | None
+    ) -> Iterator[Listed]:
+        targets = self.links.targets
+        nodes = torch.cat([sources.cpu(), torch.arange(targets.start, targets.stop).int()])
+        scorer = self.scorer(head, encode, nodes.to(sources.device))
+        return top_lists(scorer, self.links, sources.cpu(), count)
 
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
         device = examples.nodes.device

@@ -1,9 +1,11 @@
 """Scores of classes and of rankings."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+CONFUSED_CLASSES = 20
 
 
 class Counts(NamedTuple):
@@ -63,6 +65,31 @@ def average_precision(scores: Tensor, positive: Tensor) -> float | None:
     hits = len(high) - torch.searchsorted(high, high)
     flagged = len(scores) - torch.searchsorted(scores.sort().values, high)
     return float((hits.double() / flagged).mean())
+
+
+def confusion(said: Tensor, true: Tensor, names: list[str]) -> dict[str, Any]:
+    """A row for each true class. Past the commonest ones, the others are one."""
+    counts = true.bincount(minlength=len(names))
+    shown = counts.argsort(descending=True, stable=True)[:CONFUSED_CLASSES].sort().values
+    titles = [names[number] for number in shown.tolist()]
+    titles += ["(others)"] if len(shown) < len(names) else []
+    place = torch.full_like(counts, len(shown))
+    place[shown] = torch.arange(len(shown), device=shown.device)
+    cells = (place[true] * len(titles) + place[said]).bincount(minlength=len(titles) ** 2)
+    return {"classes": titles, "counts": cells.view(len(titles), -1).tolist()}
+
+
+def precision_recall(scores: Tensor, positive: Tensor) -> dict[str, Any]:
+    """At up to a hundred thresholds, from the highest."""
+    high = scores[positive].sort().values
+    thresholds = high.flip(0)[
+        torch.linspace(0, 1, 100).mul(len(high) - 1).long()[: 100 * len(high)]
+    ]
+    thresholds = thresholds.unique_consecutive()
+    hits = len(high) - torch.searchsorted(high, thresholds)
+    flagged = len(scores) - torch.searchsorted(scores.sort().values, thresholds)
+    curve = {"recall": (hits / len(high)).tolist(), "precision": (hits / flagged).tolist()}
+    return curve | {"chance": len(high) / len(scores)}
 
 
 RANKINGS = {"roc_auc": roc_auc, "average_precision": average_precision}

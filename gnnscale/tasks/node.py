@@ -8,19 +8,22 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.dataset import Examples
+from gnnscale.core.time import seeds_at
 from gnnscale.nn.heads import Head, NodeHead
 from gnnscale.tasks.task import Encode, Task
 
 
 class NodeTask(Task):
-    """An example is its own seed. A split's nodes are distinct and ascending."""
+    """An example is its own seed. Without times, a split's nodes are distinct and ascending."""
 
     head = NodeHead
     can_replay = True
 
     def select(self, examples: Examples, items: Tensor, key: ops.Key) -> tuple[Tensor, Examples]:
         chosen = examples[items]
-        return chosen.nodes, replace(chosen, nodes=ops.arange(len(items), items))
+        return seeds_at(chosen.nodes, chosen.time), replace(
+            chosen, nodes=ops.arange(len(items), items)
+        )
 
     def among(self, examples: Examples, seeds: Tensor, key: ops.Key) -> Examples:
         places = torch.searchsorted(examples.nodes[:-1], seeds)
@@ -35,5 +38,5 @@ class NodeTask(Task):
         return torch.dot(losses, seed_weight.index_select(0, targets.nodes))
 
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
-        for rows in encode(examples.nodes):
+        for rows in encode(seeds_at(examples.nodes, examples.time)):
             yield head(rows, ops.arange(len(rows), rows))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from statistics import fmean
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,12 +13,13 @@ from gnnscale.core.dataset import Examples
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.tasks.decision import Decision, calibration
-from gnnscale.tasks.metrics import RANKINGS, Counts
+from gnnscale.tasks.metrics import RANKINGS, Counts, confusion, precision_recall
 
 Threshold = float | Literal["auto"] | None
 Scores = dict[str, float | None]
 
 MOST_KEPT = 2**22  # logits, where only the further scores need them
+DRAWN_POINTS = 1000
 MOST_SHIFTED = 100  # classes
 RARE_IN_SAMPLE = 200  # examples of a rare class, for an estimate of the validation score
 # From the plain choice to one as if the classes were even. The best F1 lies between them.
@@ -88,6 +89,10 @@ class Objective:
         raise NotImplementedError
 
     def by_class(self, judged: Judged, decision: Decision | None) -> dict[str, Scores]:
+        return {}
+
+    def diagnostics(self, judged: Judged, decision: Decision | None) -> dict[str, Any]:
+        """For a report to draw."""
         return {}
 
     def settings(self, decision: Decision | None) -> dict[str, object]:
@@ -207,6 +212,13 @@ class Classification(Objective):
     def by_class(self, judged: Judged, decision: Decision | None) -> dict[str, Scores]:
         return self._counts(judged, decision).by_class(self.classes)
 
+    def diagnostics(self, judged: Judged, decision: Decision | None) -> dict[str, Any]:
+        found = {"confusion": confusion(self._said(judged, decision), judged.labels, self.classes)}
+        if self.is_binary:
+            margins = judged.kept[:, self.positive] - judged.kept[:, 1 - self.positive]
+            found["precision_recall"] = precision_recall(margins, judged.labels == self.positive)
+        return found
+
     def settings(self, decision: Decision | None) -> dict[str, object]:
         if not self.is_binary:
             return {}
@@ -221,9 +233,11 @@ class Classification(Objective):
         return min(len(val), RARE_IN_SAMPLE * len(val) // int(counts[counts > 0].min()))
 
     def _counts(self, judged: Judged, decision: Decision | None) -> Counts:
+        return Counts.of_classes(self._said(judged, decision), judged.labels, len(self.classes))
+
+    def _said(self, judged: Judged, decision: Decision | None) -> Tensor:
         kept = judged.kept
-        said = self.choices(kept, decision) if self.keeps_logits else kept[:, 0].long()
-        return Counts.of_classes(said, judged.labels, len(self.classes))
+        return self.choices(kept, decision) if self.keeps_logits else kept[:, 0].long()
 
     def _reported(self) -> tuple[str, ...]:
         return "accuracy", "macro_f1", *(RANKINGS if self.keeps_logits else ())
@@ -293,6 +307,11 @@ class MultiLabel(Objective):
     def by_class(self, judged: Judged, decision: Decision | None) -> dict[str, Scores]:
         return self._counts(judged, decision).by_class(self.classes)
 
+    def diagnostics(self, judged: Judged, decision: Decision | None) -> dict[str, Any]:
+        step = judged.labels.numel() // MOST_KEPT + 1
+        logits, labels = judged.kept[::step], judged.labels[::step]
+        return {"precision_recall": precision_recall(logits[labels <= 1], labels[labels <= 1] == 1)}
+
     def _counts(self, judged: Judged, decision: Decision | None) -> Counts:
         said = self.choices(judged.kept, decision) & (judged.labels <= 1)
         return Counts.of_flags(said, judged.labels == 1)
@@ -341,6 +360,14 @@ class Regression(Objective):
                 scores.append(each.get(metric, float(errors.abs().mean())))
         return fmean(scores)
 
+    def diagnostics(self, judged: Judged, decision: Decision | None) -> dict[str, Any]:
+        """Of the first number."""
+        true = self._columns(judged.labels)[0]
+        said = self.values(judged.kept)[:, 0]
+        pairs = torch.stack([true, said], 1)[~true.isnan()]
+        true, said = pairs[:: len(pairs) // DRAWN_POINTS + 1].T
+        return {"errors": {"name": self.classes[0], "true": true.tolist(), "said": said.tolist()}}
+
     def _columns(self, labels: Tensor) -> tuple[Tensor, ...]:
         return labels.view(-1, len(self.means)).unbind(1)
 
@@ -376,3 +403,11 @@ def _logit(chance: float) -> float:
 def _mean(scores: list[float | None]) -> float | None:
     defined = [score for score in scores if score is not None]
     return fmean(defined) if defined else None
+
+
+def check_finite(values: Tensor) -> None:
+    if len(values) and not torch.stack(values.aminmax()).isfinite().all():
+        raise UserError(
+            "The model's outputs are not finite. The graph's features are far outside those it "
+            "was trained on; check their units."
+        )

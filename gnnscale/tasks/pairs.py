@@ -19,6 +19,7 @@ from gnnscale.nn import Head
 from gnnscale.nn.options import Width
 from gnnscale.nn.pair_heads import DotHead, PairHead, ProductHead
 from gnnscale.tasks.evidence import Evidence, hops_for
+from gnnscale.tasks.objectives import check_finite
 from gnnscale.tasks.scorers import ModelScorer
 from gnnscale.tasks.task import Allocate, Encode, Task
 
@@ -45,6 +46,7 @@ class PairTask(Task):
 
     links: Links
     by_cosine = False
+    kept_scorer: ModelScorer | None = None
 
     def set_up(
         self, schema: Schema, relation: Name | None, head: HeadName, head_width: Width, hide: bool
@@ -67,6 +69,7 @@ class PairTask(Task):
         self.evidence = None
         if self.head_name == "common":
             self.evidence = Evidence(data.links, hops_for(data.links.neighbours))
+        self.evidence_width = Evidence.WIDTH if self.evidence else 0
 
     def _new_head(self, width: int | None, outputs: int) -> Head:
         assert width is not None
@@ -76,20 +79,22 @@ class PairTask(Task):
             return DotHead(
                 width, outputs, not (links.is_undirected or links.is_bipartite), self.own_features
             )
-        hops = self.evidence.hops if self.evidence else None
-        return ProductHead(
+        head = ProductHead(
             width,
             outputs,
             not links.is_undirected,
             self.head_width,
-            hops,
+            self.evidence_width,
             self.by_cosine,
             self.subject == "links",
             self.own_features,
         )
+        if self.evidence:
+            head.register_buffer("hops", torch.tensor(self.evidence.hops))
+        return head
 
     def select(self, examples: Examples, items: Tensor, key: ops.Key) -> tuple[Tensor, Examples]:
-        generator = _generator(key)
+        generator = generator_of(key)
 
         def draw(nodes: range, count: int) -> Tensor:
             return torch.randint(nodes.start, nodes.stop, (count,), generator=generator).int()
@@ -99,7 +104,7 @@ class PairTask(Task):
         return seeds.to(items.device), targets
 
     def among(self, examples: Examples, seeds: Tensor, key: ops.Key) -> Examples:
-        generator = _generator(key)
+        generator = generator_of(key)
         seeds = seeds.cpu()
 
         def draw(nodes: range, count: int) -> Tensor:
@@ -118,6 +123,16 @@ class PairTask(Task):
         """By their nodes' ids."""
         raise NotImplementedError
 
+    def as_targets(self, examples: Examples) -> tuple[Tensor, Examples]:
+        evidence = self.evidence_of(examples.nodes)
+        return self._as_rows(
+            Pairs(examples.nodes, features=examples.features, evidence=evidence), None
+        )
+
+    def apply(self, head: Head, h: Tensor, targets: Examples) -> Tensor:
+        assert isinstance(targets, Pairs)
+        return head(h, targets.nodes, targets.evidence, targets.features)
+
     def without_targets(self, batch: Batch, targets: Examples) -> Batch:
         if not self._must_hide or not isinstance(targets, Pairs):
             return batch
@@ -132,14 +147,28 @@ class PairTask(Task):
 
     def scorer(self, head: Head, encode: Encode, nodes: Tensor) -> ModelScorer:
         """For pairs of those nodes."""
+        if self.kept_scorer:
+            return self.kept_scorer
         if self.evidence:  # a trained head looks as far as it did, in any graph
             self.evidence.hops = int(head.get_buffer("hops"))
-        return ModelScorer(
+        scorer = ModelScorer(
             cast(PairHead, head), encode, nodes, self.allocate, self.links, self.evidence
         )
+        if self.predicts:
+            check_finite(scorer.embeddings.table)
+        return scorer
+
+    def keep_scorer(self, head: Head, encode: Encode, home: torch.device) -> None:
+        """For weights that will not change."""
+        nodes = torch.arange(self.links.messages.nodes, dtype=torch.int32, device=home)
+        self.kept_scorer = self.scorer(head, encode, nodes)
+
+    def pair_outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
+        """The head's, for each pair."""
+        yield from self.scorer(head, encode, examples.nodes).outputs(ops.moved(examples, ops.HOST))
 
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
-        yield from self.scorer(head, encode, examples.nodes).outputs(ops.moved(examples, ops.HOST))
+        return self.pair_outputs(head, encode, examples)
 
     def evidence_of(self, pairs: Tensor) -> Tensor | None:
         return self.evidence.of_pairs(pairs) if self.evidence else None
@@ -175,5 +204,5 @@ class PairTask(Task):
         return Graph(indptr, targets, False, edge_ids=order, gives_edge_ids=True)
 
 
-def _generator(key: ops.Key) -> torch.Generator:
+def generator_of(key: ops.Key) -> torch.Generator:
     return torch.Generator().manual_seed(int(key) % 2**63)

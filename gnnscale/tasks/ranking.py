@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -82,24 +82,28 @@ def against_negatives(scores: Tensor, negatives: Tensor, edges: int) -> Tensor:
     return torch.stack([scores, beaten, (len(negatives) - below) / edges], 1)
 
 
-def top_lists(
-    scorer: ModelScorer, links: Links, sources: Tensor, count: int
-) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-    """Sources, targets, ranks from 1 and scores, for the best that are not edges yet."""
+class Listed(NamedTuple):
+    sources: Tensor
+    targets: Tensor
+    ranks: Tensor  # from 1
+    scores: Tensor
+
+
+def listed(links: Links, sources: Tensor, best: Tensor, columns: Tensor) -> Listed:
+    rows, places = (best != -torch.inf).nonzero().T
+    targets = columns[rows, places] + links.targets.start
+    return Listed(sources[rows], targets, places + 1, best[rows, places])
+
+
+def top_lists(scorer: ModelScorer, links: Links, sources: Tensor, count: int) -> Iterator[Listed]:
+    """The best that are not edges yet."""
     is_fused = isinstance(scorer.head, DotHead) and scorer.device == ops.HOST
     if is_fused and count < ops.LONG_LIST and len(sources) >= FEWEST_FUSED:
         lists = _top_of_products(scorer, links, sources, count)
     else:
         by_rows = unknown_rows(scorer, links, sources)
         lists = ((part, *ops.top_of_rows(scores, count)) for part, scores in by_rows)
-    for part, best, columns in lists:
-        rows, places = (best != -torch.inf).nonzero().T
-        yield (
-            part[rows],
-            columns[rows, places] + links.targets.start,
-            places + 1,
-            best[rows, places],
-        )
+    return (listed(links, *each) for each in lists)
 
 
 def _top_of_products(
@@ -153,6 +157,12 @@ class Ranking(Objective):
                 siblings / (position + 1).log2() / ideal[siblings.long().clamp(max=int(size)) - 1]
             )
         return float(gains.sum() / (1 / siblings).sum())
+
+    def diagnostics(self, judged: Judged, decision: Decision | None) -> dict[str, Any]:
+        sizes = [1, 2, 3, 5, 10, 20, 30, 50, 100, 200, 500, 1000]
+        return {
+            "hits": {"k": sizes, "share": [self.score(f"hits@{k}", judged, None) for k in sizes]}
+        }
 
     def _reported(self) -> tuple[str, ...]:
         of_lists = ("recall@20", "ndcg@20") if self.has_lists else ()

@@ -74,6 +74,14 @@ class Task:
         """The targets within seeds that a sampler chose."""
         raise NotImplementedError
 
+    def as_targets(self, examples: Examples) -> tuple[Tensor, Examples]:
+        """The seeds that just these examples need, and those as targets."""
+        return self.select(examples, ops.arange(len(examples), examples.nodes), ops.Key.of(0))
+
+    def apply(self, head: Head, h: Tensor, targets: Examples) -> Tensor:
+        """The head's output for each target."""
+        return head(h, targets.nodes)
+
     def without_targets(self, batch: Batch, targets: Examples) -> Batch:
         """The batch less whatever would give its targets away."""
         return batch

@@ -52,9 +52,9 @@ class Augmentation:
             return saved.structural
         if self.subject == "graphs":  # what tells graphs apart is their shape, not their nodes
             return "degree"
-        if (
-            self.subject in PAIRS
-        ):  # any others would be made from the very edges that it learns to find
+        if stored.schema.timeline:  # a node is known by what it has done
+            return None
+        if self.subject in PAIRS:  # any others would be made from the edges that it learns to find
             return "random"
         return "spectral" if stored.graph.edges >= DENSE_DEGREE * stored.graph.nodes else "fastrp"
 

@@ -94,7 +94,7 @@ class HoldOut:
         links = Links(
             messages,
             Undirected(self.relation)(messages, folder) if types else messages,
-            _by_source(map_array(folder / "apart.npy"), graph.nodes, reverse == self.relation),
+            by_source(map_array(folder / "apart.npy"), graph.nodes, reverse == self.relation),
             self.relation,
             reverse,
             *ends,
@@ -175,7 +175,7 @@ def _are_among(keys: np.ndarray, given: np.ndarray) -> np.ndarray:
     return found
 
 
-def _by_source(rows: Tensor, nodes: int, is_undirected: bool) -> Graph:
+def by_source(rows: Tensor, nodes: int, is_undirected: bool) -> Graph:
     """From rows of a source, a target and a part."""
     if is_undirected:
         rows = torch.cat([rows, rows[:, [1, 0, 2]]])

@@ -6,7 +6,7 @@ Their settings were chosen on validation scores.
 from collections.abc import Iterator
 from types import ModuleType
 
-from gnnscale.config.recipes import graphs, nodes, pairs
+from gnnscale.config.recipes import graphs, nodes, pairs, timed
 from gnnscale.config.recipes.common import (
     Features,
     Recipe,
@@ -42,4 +42,6 @@ def contenders(survey: Survey) -> Iterator[Settings]:
 
 
 def _family(survey: Survey) -> ModuleType:
+    if survey.is_timed:
+        return timed
     return {"node": nodes, "graph": graphs}.get(survey.task, pairs)

@@ -33,6 +33,7 @@ class Survey:
     edge_width: int = 0
     members: int = 0  # of the training graphs or subgraphs, in all
     is_collection: bool = False
+    is_timed: bool = False
 
     @property
     def degree(self) -> float:

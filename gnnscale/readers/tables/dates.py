@@ -1,5 +1,6 @@
 """Columns of dates and times, however they are written."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _DATE = (
 )
 _MOMENT = (
     rf"^(?:[a-z]+day, )?(?P<date>{_DATE})(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?::(?P<second>\d\d(?:\.\d+)?)(?:,\d+)?)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 # Two-digit years come first, since %Y would take them for the first century.
@@ -63,6 +64,10 @@ def _shown_order(sample: Column) -> str | None:
 
 def seconds(column: Column, order: str, fix: str) -> np.ndarray:
     """Since 1970, and NaN where a cell is missing."""
+    for kind in pa.timestamp("us"), pa.timestamp("ns", "UTC"):  # ISO's spelling is read far faster
+        with suppress(pa.ArrowInvalid):
+            stamps = column.texts.cast(kind).cast(pa.int64())
+            return np.asarray(stamps) / (1e6 if kind.unit == "us" else 1e9)
     parts = _parts(column)
     days = _days(parts["date"], order)
     is_odd = np.isnan(days) & ~is_missing(column.cells)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import cast
@@ -11,10 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
-from gnnscale.readers.names import plain, some
+from gnnscale.readers.names import plain, position, some
 from gnnscale.readers.options import FileOptions, listed
-from gnnscale.readers.spec import Spec
-from gnnscale.readers.splits import PART_OF, part_of_file
+from gnnscale.readers.splits import PART_OF, goes_by_time, part_of_file
 from gnnscale.readers.tables.columns import Column, Notation, matches
 from gnnscale.readers.tables.dialect import FIRST_AND_REST, NUMBER
 from gnnscale.readers.tables.ids import scoped
@@ -28,6 +28,7 @@ from gnnscale.readers.tables.table import (
     is_numeric,
     open_table,
 )
+from gnnscale.readers.tables.times import Timing, names_of
 from gnnscale.store.source import PAIRS
 
 _STEMS = [
@@ -60,7 +61,7 @@ class EdgeTable:
         self.by_kind = [[kind, f"{kind}_id"] if kinds[0] != kinds[1] else [] for kind in kinds]
         names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
         names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
-        names.append(options.graph_id)
+        names += [options.graph_id, *names_of(options)]
         if options.subject in PAIRS:
             names += [*listed(options.label), options.split, "split"]
         expected = {plain(name) for name in names if name and not str(name).isdecimal()}
@@ -72,14 +73,29 @@ class EdgeTable:
         self.saved = saved
         self.rows = 0
 
-    def propose(self, is_id: Callable[[str], bool], saved_labels: list[str] | None) -> None:
+    def propose(self, is_id: Callable[[str], bool], timing: Timing) -> None:
         """`is_id` says whether a node table has that cell."""
         table = self.table
         blank = [pa.array([], pa.string())] * len(table.names)
         peek = [as_text(cells[:5000]) for cells in next(table.batches(), blank)]
         if table.known_names < 2:
             table.set_header(self._has_header(peek, is_id))
-        self.labels = self._label_columns(saved_labels)
+        self.labels = self._label_columns(timing.spec.label)
+        self.notation = notation = Notation(
+            table.delimiter, self.options.decimal, self.options.dates
+        )
+        notation.usual_decimal = timing.spec.decimal
+        notation.usual_dates = timing.spec.dates
+        self.peeked = {
+            Column(str(table.path), name, pa.chunked_array([cells]), replace(notation, found={})): n
+            for n, (name, cells) in enumerate(zip(table.names, peek, strict=True))
+            if n not in self.labels
+            and position([name], self.options.source, self.options.target) is None
+        }
+        may_have_time = timing.is_on or self.options.subject in PAIRS
+        dated = timing.candidates(list(self.peeked)) if may_have_time and len(peek) > 2 else []
+        self.dates = [self.peeked[column] for column in dated]
+        self.time: int | None = None
         self.split = self._split_column(peek)
         self.weight = self._weight_column()
         self.graph = None if self.options.graph_id is None else table.find(self.options.graph_id)
@@ -90,8 +106,27 @@ class EdgeTable:
         self.has_lists = self._has_lists(peek[self.source], peek[target])
         is_wide = bool(others) and self._is_wide_adjacency(peek, target, others)
         self.targets = [target, *others] if is_wide else [target]
+        others += [number for number in self.dates if number not in (self.source, target)]
         self.others = {} if is_wide else {table.names[number]: number for number in others}
         self.features: list[int] = []  # those of them whose cells are to be kept
+
+    def take_time(self, title: str, timing: Timing) -> None:
+        """In a timed graph no edges are merged or summed in advance, so a weight is a feature."""
+        if self.weight is not None:
+            if self.options.weight not in (None, True):
+                raise UserError(
+                    "With times, an edge's weight is one of its features. Remove dataset.weight."
+                )
+            self.others[self.table.names[self.weight]] = self.weight
+            self.weight = None
+        free = [column for column, number in self.peeked.items() if number in self.others.values()]
+        if (column := timing.column(title, free)) is not None:
+            self.time = self.others.pop(column.name)
+
+    @property
+    def uses_split(self) -> bool:
+        is_named = self.split is not None and self.table.find(self.options.split) == self.split
+        return is_named or not (self.options.split == "random" or goes_by_time(self.options))
 
     def _has_header(self, peek: list[pa.Array], is_id: Callable[[str], bool]) -> bool:
         table = self.table
@@ -121,13 +156,17 @@ class EdgeTable:
         wish = self.options.split
         if self.options.subject not in PAIRS:
             return None
-        if wish not in (None, "random"):
+        if wish not in (None, "random") and (wish != "time" or self._holds_split("time", peek)):
             return self.table.find(wish)
-        for number, cells in enumerate(peek):
-            words = set(pc.ascii_lower(cells).unique().to_pylist()) - {""}
-            if words and words <= PART_OF.keys() and "train" in map(PART_OF.get, words):
-                return number
-        return self.table.find("split")
+        return self.table.find(
+            *(name for name in self.table.names if self._holds_split(name, peek)), "split"
+        )
+
+    def _holds_split(self, name: str, peek: list[pa.Array]) -> bool:
+        if (number := self.table.find(name)) is None:
+            return False
+        words = set(pc.ascii_lower(peek[number]).unique().to_pylist()) - {""}
+        return words <= PART_OF.keys() and "train" in map(PART_OF.get, words)
 
     @property
     def part(self) -> str | None:
@@ -158,7 +197,7 @@ class EdgeTable:
         others = [
             number
             for number, name in enumerate(table.names)
-            if number not in (*ends, self.weight, self.split, self.graph, *self.labels)
+            if number not in (*ends, self.weight, self.split, self.graph, *self.labels, *self.dates)
             and (is_filled[number] or table.delimiter == FIRST_AND_REST)
             and name
         ]
@@ -215,14 +254,12 @@ class EdgeTable:
     def end_names(self) -> list[str]:
         return [self.table.names[self.source], self.table.names[self.targets[0]]]
 
-    def edges(self, spec: Spec) -> Iterator[tuple[pa.Array, pa.Array, np.ndarray | None]]:
+    def edges(self) -> Iterator[tuple[pa.Array, pa.Array, np.ndarray | None]]:
         """Sources, targets and any weights, a batch at a time."""
         table = self.table
-        notation = Notation(table.delimiter, self.options.decimal, usual_decimal=spec.decimal)
-        notation.dates = self.options.dates
-        notation.usual_dates = spec.dates
-        self.notation = notation
-        targets = [] if self.options.trained_on else [*self.labels, self.split]
+        notation = self.notation
+        targets = [self.time, *self.labels]
+        targets += [] if self.options.trained_on else [self.split]
         kept = [number for number in (*targets, *self.features) if number is not None]
         spool = CellSpool()
         for batch in table.batches():
@@ -283,7 +320,9 @@ class EdgeTable:
             roles.append(
                 f"labelled by {some([self.table.names[number] for number in self.labels])}"
             )
-        if self.split is not None and self.options.split != "random":
+        if self.time is not None:
+            roles.append(f"timed by {self.table.names[self.time]}")
+        if self.split is not None and self.uses_split:
             roles.append(f"split by {self.table.names[self.split]}")
         if unused := [name for name, number in self.others.items() if number not in self.features]:
             roles.append(f"ignoring {some(unused)}")

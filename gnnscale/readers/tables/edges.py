@@ -1,6 +1,8 @@
 """The edges of one relation, from all its tables."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +13,37 @@ from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column
 from gnnscale.readers.tables.edge_table import EdgeTable
 from gnnscale.readers.tables.table import as_text
+from gnnscale.readers.tables.times import Timing
 from gnnscale.runtime.console import bar
 from gnnscale.runtime.resident import release_freed
 from gnnscale.store.ids import IdIndex
-from gnnscale.store.source import EdgeChunk, Encoded, edge_chunks, with_features
+from gnnscale.store.source import EdgeChunk, Encoded, edge_chunks, row_ranges, with_features
 from gnnscale.store.spool import Spool
+
+
+class KeyEdges(NamedTuple):
+    """From each row of a table to the row that its key refers to."""
+
+    path: Path
+    name: str
+    rows: np.ndarray  # negative where there is none
+    time: None = None  # it is that of the row at either end
+
+    def chunks(self, features: None) -> Iterator[EdgeChunk]:
+        own = np.flatnonzero(self.rows >= 0)
+        return edge_chunks(own, self.rows[own])
 
 
 class Edges:
     """A relation's edges, whose ends are numbered as they are spelled until nodes are matched."""
 
+    node_of: list[np.ndarray]  # at each end, each spelling's node, or a negative number
+    is_hidden: np.ndarray | None = None  # rows that carry no message
+
     def __init__(
-        self, tables: list[EdgeTable], indexes: list[IdIndex], spec: Spec, title: str
+        self, tables: list[EdgeTable], indexes: list[IdIndex], timing: Timing, title: str
     ) -> None:
+        spec = timing.spec
         self.tables = tables
         self.title = title
         self.path = tables[0].table.path
@@ -39,9 +59,7 @@ class Edges:
         spools = Spool(np.int32), Spool(np.int32)
         weights = Spool(np.float32)
         self.sizes = [0] * len(tables)
-        batches = (
-            (place, *batch) for place, table in enumerate(tables) for batch in table.edges(spec)
-        )
+        batches = ((place, *batch) for place, table in enumerate(tables) for batch in table.edges())
         with bar(f"Reading {self.path.name}") as shown:
             for number, (place, *ends, batch_weights) in enumerate(batches, 1):
                 self.sizes[place] += len(ends[0])
@@ -57,11 +75,17 @@ class Edges:
         self.ends = [spool.array() for spool in spools]
         self.weights = None if tables[0].weight is None else weights.array()
         first = tables[0]
-        labels = range(0 if first.options.trained_on else len(first.labels))
+        labels = range(len(first.labels))
         self.labels = [self._column(lambda table, n=n: table.labels[n]) for n in labels]
         features = range(len(first.features))
         self.columns = [self._column(lambda table, n=n: table.features[n]) for n in features]
-        uses_split = first.options.split != "random" and not first.options.trained_on
+        self.time = None
+        if len({table.time is None for table in tables}) > 1:
+            raise UserError(f"Only some of the tables read with {self.path} have times. Give all.")
+        if first.time is not None:
+            self.time = timing.read(title, self._column(lambda table: table.time))
+            self.skipped["rows with no time"] += int(np.isnan(self.time).sum())
+        uses_split = first.uses_split and not first.options.trained_on
         self.split = None
         if uses_split and first.split is not None:
             self.split = self._column(lambda table: table.split)
@@ -115,16 +139,34 @@ class Edges:
         self.ends = [end[1:] for end in self.ends]
         self.weights = None if self.weights is None else self.weights[1:]
         self.columns = [column[1:] for column in self.columns]
+        self.time = None if self.time is None else self.time[1:]
 
     def parts(self) -> Iterator[EdgeChunk]:
         return edge_chunks(self.ends[0], self.ends[1], self.weights)
 
-    def chunks(
-        self, source_node: np.ndarray, target_node: np.ndarray, features: Encoded | None
-    ) -> Iterator[EdgeChunk]:
-        """Given each spelling's node. An edge is left out where that is negative."""
+    def chunks(self, features: Encoded | None) -> Iterator[EdgeChunk]:
+        done = 0
         for part in with_features(self.parts(), features):
-            sources, targets = source_node[part.sources], target_node[part.destinations]
-            is_kept = (sources >= 0) & (targets >= 0)
-            part = part._replace(sources=sources, destinations=targets)
+            rows = slice(done, done + len(part.sources))
+            done = rows.stop
+            part, is_kept = self._matched(part, rows)
+            if self.is_hidden is not None:
+                is_kept &= ~self.is_hidden[rows]
             yield part if is_kept.all() else part.among(is_kept)
+
+    def are_kept(self, with_loops: bool = True) -> np.ndarray:
+        """Which rows join two nodes."""
+        are_kept = np.empty(len(self), bool)
+        for rows in row_ranges(len(self), 1):
+            part, is_kept = self._matched(EdgeChunk(self.ends[0][rows], self.ends[1][rows]), rows)
+            are_kept[rows] = is_kept & (with_loops | (part.sources != part.destinations))
+        return are_kept
+
+    def _matched(self, part: EdgeChunk, rows: slice) -> tuple[EdgeChunk, np.ndarray]:
+        sources, targets = self.node_of[0][part.sources], self.node_of[1][part.destinations]
+        times = None if self.time is None else self.time[rows]
+        is_kept = (sources >= 0) & (targets >= 0) & (times is None or ~np.isnan(times))
+        return part._replace(sources=sources, destinations=targets, times=times), is_kept
+
+    def describe(self) -> list[str]:
+        return [note for table in self.tables for note in table.describe()]

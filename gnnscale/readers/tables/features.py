@@ -8,6 +8,7 @@ from gnnscale.errors import UserError
 from gnnscale.readers import checks
 from gnnscale.readers.names import plain, position, some
 from gnnscale.readers.options import FileOptions
+from gnnscale.readers.scaling import sampled
 from gnnscale.readers.spec import Encoding
 from gnnscale.readers.tables.columns import Column, is_missing, joined
 from gnnscale.readers.tables.encoders import Categories, Encoder, Numbers, category_texts
@@ -77,6 +78,21 @@ def check_for_label(proposal: Proposal, labels: Labels, options: FileOptions) ->
         listed = ",".join(names)
         remove = f"Leave it out with dataset.ignore=[{listed}]"
         raise checks.refuse_copy(columns[found[0]].origin, f"column {some(names)}", remove, listed)
+
+
+def deciding_notes(proposal: Proposal, labels: Labels) -> list[str]:
+    """A label may be cut from a number, as a sign is from a rating. It may also truly follow it."""
+    rows = sampled(np.flatnonzero(labels.known))
+    notes = []
+    for column in proposal if labels.kind == "classes" else ():
+        if proposal[column] is Numbers and (written := spelling(column)) != "list":
+            values = parse(column[rows], written or "point", "Correct the cell.")[:, 0]
+            if checks.is_cut_from(values, labels.values[rows]):
+                notes.append(
+                    f"  WARNING: '{column.name}' alone decides the label. Unless it is known "
+                    f"first, say dataset.ignore=[{column.name}]"
+                )
+    return notes
 
 
 def learn_features(

@@ -19,7 +19,7 @@ EMPTY = "left out as empty"
 IDENTIFIER = "left out as identifiers (see dataset.numeric and dataset.categorical)"
 FEW_VALUES = 12  # with no more than this, a column is not taken for an identifier
 _KEY_WORDS = ("id", "key", "uuid", "guid", "code", "zip", "zipcode", "postcode", "phone")
-_TIME_WORDS = {"ts", "time", "timestamp", "date", "at", "epoch"}
+TIME_WORDS = {"ts", "time", "timestamp", "date", "at", "epoch", "datetime"}
 
 
 def propose_encoder(column: Column, options: FileOptions) -> type[Encoder] | str:
@@ -45,7 +45,7 @@ def propose_encoder(column: Column, options: FileOptions) -> type[Encoder] | str
         return Numbers
     if (is_key and distinct > 2) or matches(sample.texts, r"^0\d+$").any():
         return IDENTIFIER if hardly_repeats else Categories
-    is_timed = not _TIME_WORDS.isdisjoint(words(column.name))
+    is_timed = not TIME_WORDS.isdisjoint(words(column.name))
     is_unique = hardly_repeats and distinct == len(sample)
     return IDENTIFIER if is_unique and not is_timed and _are_serial(column, values) else Numbers
 

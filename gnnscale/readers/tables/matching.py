@@ -54,6 +54,8 @@ class Reading:
 def number_rows(nodes: Nodes, named: Named, options: FileOptions, saved: str | None) -> np.ndarray:
     """Give the table's rows their ids, and return each spelling's row."""
     wish = options.id if nodes.kind == "node" or nodes.find(options.id) is not None else None
+    if isinstance(options.id, dict):
+        wish = options.id.get(nodes.kind)
     if wish is None and saved and (saved in ROW_NUMBERS or nodes.find(saved) is not None):
         wish = saved
     if wish in ROW_NUMBERS:

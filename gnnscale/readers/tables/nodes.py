@@ -44,8 +44,10 @@ class Nodes:
         self.roles: dict[str, list[str]] = defaultdict(list)
         self.remarks: list[str] = []
         self.table: Table | None = None
+        self.time: np.ndarray | None = None  # of the rows, in a timed graph
         if path:
-            names = [options.id, options.split, *listed(options.label), spec.ids.get(kind)]
+            own_id = options.id.get(kind) if isinstance(options.id, dict) else options.id
+            names = [own_id, options.split, *listed(options.label), spec.ids.get(kind)]
             names += [*ID_NAMES, f"{kind}_id", "label", "split", options.graph_id, *usual_names]
             expected = {plain(name) for name in names if name and not str(name).isdecimal()}
             self.table = open_table(path, expected, options.quotes)

@@ -18,20 +18,22 @@ from gnnscale.readers.tables.ids import Ids
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import parts_of_column
 from gnnscale.readers.tables.table import open_table
+from gnnscale.readers.tables.times import read_times
 from gnnscale.store.ids import ids_of
 
 
 class PairTable:
     """Its ends are named as an edge table's are, or as the graph's own; or are its only columns."""
 
-    def __init__(self, path: Path, data: Dataset, key: str) -> None:
+    def __init__(self, path: Path, data: Dataset, key: str, known: list[Ids] | None = None) -> None:
         links = data.links
         assert links is not None
+        title = data.schema.spec.get("rows_of")
         saved = list(data.schema.spec.get("ends", {}).values())
         names = [[*END_NAMES[end], *(each[end] for each in saved)] for end in (0, 1)]
         expected = {plain(name) for name in (*names[0], *names[1]) if not name.isdecimal()}
         self.table = table = open_table(path, {*expected, "split"}, None)
-        known = [Ids(ids_of(data, nodes)) for nodes in (links.sources, links.targets)]
+        known = known or [Ids(ids_of(data, nodes)) for nodes in (links.sources, links.targets)]
         if table.known_names < 2:  # then the first row is a pair, if it names a node at all
             cells = [pa.chunked_array([[cell]]) for cell in table.first_row]
             table.set_header(
@@ -44,8 +46,10 @@ class PairTable:
             for name, cells in zip(table.names, table.whole(), strict=True)
         ]
         places = [table.find(*(name for name in each if not name.isdecimal())) for each in names]
+        self.time_names = [*data.schema.spec.get("times", {}).get(title, [])[:1], "time"]
         if None in places:
-            others = [n for n, name in enumerate(table.names) if plain(name) != "split"]
+            spoken_for = {"split", *map(plain, self.time_names)}
+            others = [n for n, name in enumerate(table.names) if plain(name) not in spoken_for]
             if len(others) < 2 or (len(others) > 2 and table.has_header):
                 raise UserError(
                     f"{path} ({key}) needs the columns source and target. It has: "
@@ -72,6 +76,16 @@ class PairTable:
         table = Nodes.of_columns("edge", self.columns, options)
         own = encoded(table, spec.edge_columns[spec.rows_of or ""], options)
         return torch.from_numpy(np.concatenate(list(own.chunks(len(table)))))
+
+    def times(self, data: Dataset) -> torch.Tensor | None:
+        """From a column named `time`, or as the edge table's is."""
+        number = self.table.find(*self.time_names)
+        if number is None or data.schema.timeline is None:
+            return None
+        self.columns[number].notation.usual_dates = data.schema.spec["dates"]
+        are_dates = data.schema.timeline.are_dates
+        form = None if are_dates else "numbers"
+        return torch.from_numpy(read_times(self.columns[number], are_dates, form))
 
     def parts(self) -> dict[str, np.ndarray]:
         column = self.table.find("split") if self.table.has_header else 2

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
+from gnnscale.errors import UserError
 from gnnscale.readers.finding import GraphFiles
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
@@ -15,6 +16,8 @@ from gnnscale.readers.tables.members import SET_NAMES, Members, read_members
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import holds_split
 from gnnscale.readers.tables.targets import padded, read_targets
+from gnnscale.readers.tables.times import Timing
+from gnnscale.store.labels import UNREAD
 from gnnscale.store.source import Sets
 
 
@@ -24,13 +27,18 @@ def read_sets(nodes: Nodes, files: GraphFiles, options: FileOptions, spec: Spec)
     count = len(members.ids)
     order = np.arange(count)
     labels = split = None
-    if not options.trained_on:
+    try:
         if files.examples:
             table, labelled = _examples(members, files, options, spec)
             order = np.r_[labelled, np.setdiff1d(order, labelled)]
         else:
             table = _from_node_table(nodes, members, files, options, spec)
-        labels, split = read_targets(table, files.splits, options, spec)
+    except UserError as error:
+        if not options.trained_on:
+            raise
+        nodes.remarks.append(f"{UNREAD} ({error})")
+    else:
+        labels, split = read_targets(table, files.splits, Timing(options, spec))
         labels = labels and padded(labels, count)
         for column in list(table.columns):
             table.take(column, "not read")
@@ -68,7 +76,8 @@ def _from_node_table(
 ) -> Nodes:
     """Its label and split are the graph's, in any of that graph's rows."""
     columns = []
-    if nodes.table and not files.members:
+    is_unlabelled = options.trained_on and nodes.find(*spec.label or ()) is None
+    if nodes.table and not files.members and not is_unlabelled:
         columns = label_columns(nodes, options, spec)
         parts = [column for column in nodes.columns if holds_split(column, spec)]
         columns += [nodes.take(column, "split") for column in parts]

@@ -25,7 +25,9 @@ _PLAIN_NAMES = ("split", "data_split", "splits")
 Parts = dict[str, np.ndarray]
 
 
-def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec) -> Split | None:
+def read_split(
+    nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec, time: np.ndarray | None
+) -> Split | None:
     """Whatever holds a split is taken out of the columns, whether or not it is the one used."""
     wish = None if options.split is None else str(options.split)
     is_file = wish is not None and any(wish == str(path) for path in files)
@@ -39,8 +41,8 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
         files = [path for path in files if path.name in spec.split]
     spec.split = [*(each.name for each in (*columns, *flags)), *(p.name for p in files)]
     origin = str(nodes.path)
-    if wish == "random" or not (spec.split or wish):
-        nodes.remarks.append(splits.drawn(options))
+    is_by_time = time is not None and named is None and splits.goes_by_time(options)
+    if wish == "random" or is_by_time or not (spec.split or wish):
         return None
     if named is not None:
         parts = parts_of_column(named)
@@ -56,9 +58,13 @@ def read_split(nodes: Nodes, files: list[Path], options: FileOptions, spec: Spec
     elif files:
         origin = str(files[0])
         parts = _parts_of_files(nodes, files, None if is_file else wish, options, spec)
+    elif wish == "time":
+        raise UserError(
+            "dataset.split=time needs the examples' times. Name them with dataset.time."
+        )
     else:
         raise UserError(f"{origin} has no column '{wish}' (dataset.split). Name one, or a file.")
-    return splits.complete(origin, {part: rows for part, rows in parts.items() if len(rows)})
+    return splits.complete(origin, {part: rows for part, rows in parts.items() if len(rows)}, time)
 
 
 def holds_split(column: Column, spec: Spec) -> bool:

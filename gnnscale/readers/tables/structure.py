@@ -16,12 +16,13 @@ from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables import matching
 from gnnscale.readers.tables.columns import matches
 from gnnscale.readers.tables.edge_table import END_NAMES, EdgeTable
-from gnnscale.readers.tables.edges import Edges
+from gnnscale.readers.tables.edges import Edges, KeyEdges
 from gnnscale.readers.tables.ids import ABSENT, Ids
 from gnnscale.readers.tables.joining import join_tables
 from gnnscale.readers.tables.matching import DROPPED, NULL, PLAIN_LIKENESS, Named
 from gnnscale.readers.tables.members import scope_ids
 from gnnscale.readers.tables.nodes import Nodes
+from gnnscale.readers.tables.times import Timing
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.source import PAIRS
 
@@ -36,30 +37,33 @@ _THINGS = {"item", "product", "movie", "book", "song", "merchant", "store", "bus
 @dataclass
 class Structure:
     nodes: dict[str, Nodes]
-    edges: dict[Relation, Edges]
-    node_of: dict[str, np.ndarray]  # for each type, each spelling's node
+    edges: dict[Relation, Edges | KeyEdges]
 
 
-def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Structure:
+def read_structure(
+    options: FileOptions, files: GraphFiles, spec: Spec, timing: Timing
+) -> Structure:
     kinds = sorted({kind for key in files.edges for kind in key[::2]} | files.nodes.keys())
     paths = {kind: files.nodes.get(kind, []) for kind in kinds}
     nodes = {kind: Nodes(kind, next(iter(paths[kind]), None), options, spec) for kind in kinds}
     tables = {
-        key: [_edge_table(path, key, nodes, options, spec) for path in files.edges[key]]
+        key: [_edge_table(path, key, nodes, options, timing) for path in files.edges[key]]
         for key in sorted(files.edges)
     }
     if options.graph_id and nodes[PLAIN[0]].table and tables[PLAIN][0].graph is not None:
         options = replace(options, id=scope_ids(nodes[PLAIN[0]], options))
-    was_bipartite = options.subject in PAIRS and options.saved and options.saved.types
+    types = options.saved and options.saved.types
+    was_bipartite = options.subject in PAIRS and types and len(types.names) > 1
     if (options.bipartite or was_bipartite) and PLAIN in tables:
         key, kind = _two_kinds(tables[PLAIN][0], nodes[PLAIN[0]], options)
         tables = {key: tables[PLAIN]}
         paths = {kind: paths[PLAIN[0]]}
         nodes[PLAIN[0]].kind = kind
         nodes = {end: Nodes(end, None, options, spec) for end in key[::2]} | {kind: nodes[PLAIN[0]]}
+    _take_times(tables, timing)
     indexes = {kind: IdIndex(part.rows) for kind, part in nodes.items()}
     edges = {
-        key: Edges(each, [indexes[kind] for kind in key[::2]], spec, "__".join(key))
+        key: Edges(each, [indexes[kind] for kind in key[::2]], timing, "__".join(key))
         for key, each in tables.items()
     }
     spellings = {kind: indexes.pop(kind).ids() for kind in nodes}  # the indexes are large
@@ -86,7 +90,8 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         if options.subject in PAIRS and _are_two_kinds(named[PLAIN[0]], rows[PLAIN[0]]):
             spec.ends.clear()
             spec.ids.clear()
-            return read_structure(replace(options, bipartite=True), files, spec)
+            spec.times.clear()
+            return read_structure(replace(options, bipartite=True), files, spec, timing)
         _check_one_kind(edges[PLAIN], named[PLAIN[0]], nodes[PLAIN[0]], rows[PLAIN[0]])
     node_of = {}
     for kind, part in nodes.items():
@@ -95,18 +100,34 @@ def read_structure(options: FileOptions, files: GraphFiles, spec: Spec) -> Struc
         matching.check_strangers(part, named[kind], rows[kind], options, may_add)
         node_of[kind] = matching.add_bare_nodes(part, named[kind], rows[kind], options)
     for key, each in edges.items():
-        _count_left_out(each, node_of[key[0]], node_of[key[2]])
+        each.node_of = [node_of[key[0]], node_of[key[2]]]
+        _count_left_out(each, *each.node_of)
     for part in nodes.values():
         part.ids = Ids(part.ids.texts)  # without its indexes, which are built again if need be
-    return Structure(nodes, edges, node_of)
+    return Structure(nodes, {**edges})
+
+
+def _take_times(tables: dict[Relation, list[EdgeTable]], timing: Timing) -> None:
+    options = timing.options
+    if options.subject in PAIRS:
+        firsts = {key: each[0] for key, each in tables.items()}
+        named = [
+            each for key, each in firsts.items() if options.relation in ("__".join(key), key[1])
+        ]
+        marked = [each for each in firsts.values() if each.labels or each.split is not None]
+        timing.note_events(all(each.dates for each in named or marked or firsts.values()))
+    for key, each in tables.items() if timing.is_on else ():
+        for table in each:
+            table.take_time("__".join(key), timing)
 
 
 def _edge_table(
-    path: Path, key: Relation, nodes: dict[str, Nodes], options: FileOptions, spec: Spec
+    path: Path, key: Relation, nodes: dict[str, Nodes], options: FileOptions, timing: Timing
 ) -> EdgeTable:
+    spec = timing.spec
     title = "__".join(key)
     table = EdgeTable(path, key[::2], options, spec.ends.get(title, []))
-    table.propose(lambda cell: any(nodes[kind].has_cell(cell) for kind in key[::2]), spec.label)
+    table.propose(lambda cell: any(nodes[kind].has_cell(cell) for kind in key[::2]), timing)
     spec.ends.setdefault(title, table.end_names)
     return table
 
@@ -125,18 +146,18 @@ def _skip_counts(edges: Edges, texts: pa.ChunkedArray, rows: int) -> None:
         edges.skip_first("line of counts")
 
 
-def _kind_named(column: str) -> str:
+def kind_named(column: str) -> str:
     return "_".join(word for word in words(column) if word not in ("id", "idx")) or column
 
 
 def _two_kinds(table: EdgeTable, nodes: Nodes, options: FileOptions) -> tuple[Relation, str]:
     """The relation, and which of its ends the node table describes."""
-    source, target = map(_kind_named, table.end_names)
+    source, target = map(kind_named, table.end_names)
     if options.saved and (types := options.saved.types):
         relation = types.relations[0]
         source, target = types.names[relation.source], types.names[relation.destination]
         return (source, "to", target), types.names[types.labelled]
-    hints = {_kind_named(column.name) for column in nodes.columns[:1]}
+    hints = {kind_named(column.name) for column in nodes.columns[:1]}
     hints |= {nodes.path.stem.lower().removesuffix("s")} if nodes.path else set()
     is_target = target in hints or nodes.find(table.end_names[1]) is not None
     return (source, "to", target), target if is_target else source
@@ -153,7 +174,7 @@ def _check_one_kind(edges: Edges, named: Named, nodes: Nodes, rows: np.ndarray) 
     """Users and items that are each numbered from the start would be merged."""
     table = edges.tables[0]
     names = table.end_names
-    kinds = [re.sub(r"_?\d$|_[ab]$", "", _kind_named(name)) for name in names]
+    kinds = [re.sub(r"_?\d$|_[ab]$", "", kind_named(name)) for name in names]
     are_usual = all(plain(name) in usual for name, usual in zip(names, END_NAMES, strict=True))
     is_shared = named.is_used[0] & named.is_used[1] & named.is_real
     if not table.table.has_header or are_usual or kinds[0] == kinds[1] or not is_shared.any():

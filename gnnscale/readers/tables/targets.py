@@ -6,24 +6,46 @@ from pathlib import Path
 import numpy as np
 
 from gnnscale.readers import splits
-from gnnscale.readers.labels import usable
-from gnnscale.readers.options import FileOptions
-from gnnscale.readers.spec import Spec
+from gnnscale.readers.labels import as_trained, usable
+from gnnscale.readers.options import listed
+from gnnscale.readers.tables.chronology import split_by_time
+from gnnscale.readers.tables.columns import is_missing
 from gnnscale.readers.tables.labels import label_columns, read_labels
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import read_split
+from gnnscale.readers.tables.times import Timing
 from gnnscale.store.labels import Labels, Split
 
 
 def read_targets(
-    table: Nodes, split_files: list[Path], options: FileOptions, spec: Spec
+    table: Nodes, split_files: list[Path], timing: Timing, time: np.ndarray | None = None
 ) -> tuple[Labels | None, Split | None]:
-    columns = label_columns(table, options, spec)
+    options = timing.options
+    if trained := options.trained_on:
+        return as_trained(lambda: _newer_labels(table, timing), trained, table.remarks)
+    columns = label_columns(table, options, timing.spec)
     if not columns:
         return None, None
-    split = read_split(table, split_files, options, spec)
-    labels = usable(read_labels(columns, split, options, table.remarks), spec)
-    return labels, splits.settled(str(table.path), labels, split, options)
+    origin = str(table.path)
+    split = read_split(table, split_files, options, timing.spec, time)
+    labels = usable(read_labels(columns, split, options, table.remarks), timing.spec)
+    if time is not None:
+        labels.known &= np.isfinite(time)
+    if split is None and time is not None and options.split != "random":
+        split = split_by_time(origin, time, labels.known, timing, table.remarks)
+    elif split is None:
+        table.remarks.append(splits.drawn(options))
+    return labels, splits.settled(origin, labels, split, options)
+
+
+def _newer_labels(table: Nodes, timing: Timing) -> Labels | None:
+    names = timing.spec.label or listed(timing.options.label)
+    if not names or any(table.find(name) is None for name in names):
+        return None
+    columns = label_columns(table, timing.options, timing.spec)
+    if all(is_missing(column.cells).all() for column in columns):
+        return None
+    return read_labels(columns, None, timing.options, table.remarks)
 
 
 def padded(labels: Labels, count: int) -> Labels:

@@ -1,18 +1,13 @@
 """Whether a trained model can be applied to a graph, and to which of its nodes."""
 
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from torch import Tensor
 
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.schema import Schema, Types
 from gnnscale.errors import UserError
 from gnnscale.nn.nodes import NodeRows
-from gnnscale.readers.reading import reading
 from gnnscale.store.ids import has_ids
 from gnnscale.transforms.structural import share_of_landmarks
 
@@ -62,6 +57,7 @@ def check_transfer(data: Dataset, structural: str | None, trained: Schema) -> No
 
 def missing_edge_columns(trained: Schema) -> UserError:
     relations = trained.spec.get("edge_columns", {}).values()
+    relations = [*relations, trained.spec.get("past_labels", [])]
     names = [encoding["name"] for encodings in relations for encoding in encodings]
     return UserError(
         f"The model reads the edges' {', '.join(names) or 'features'}, and this graph's edges lack "
@@ -109,28 +105,3 @@ def _difference(given: Types | None, trained: Types | None) -> str | None:
 
 def _titles(types: Types | None) -> set[str]:
     return set(map(types.title, types.relations)) if types else set()
-
-
-def listed_rows(ids: pa.ChunkedArray, listing: str, noun: str = "node") -> np.ndarray:
-    """The rows of the distinct ids in a file, one a line, or joined by commas."""
-    is_file = len(listing) < 256 and Path(listing).is_file()
-    with reading(Path(listing), "UTF-8 text with an id on each line"):
-        words = Path(listing).read_text("utf-8-sig").splitlines() if is_file else listing.split(",")
-    wanted = list(
-        dict.fromkeys(
-            filter(None, (word.strip().removeprefix('"').removesuffix('"') for word in words))
-        )
-    )
-    rows = np.asarray(pc.index_in(pa.array(wanted, pa.string()), ids).fill_null(-1))
-    # A file of ids may start with a header.
-    if is_file and len(rows) and rows[0] < 0 and wanted[0].lower().endswith(("id", "node")):
-        wanted = wanted[1:]
-        rows = rows[1:]
-    if not len(rows) or rows.min() < 0:
-        unknown = (
-            f"'{wanted[rows.argmin()]}' is neither a {noun}'s id nor a file"
-            if len(rows)
-            else "It lists no id"
-        )
-        raise UserError(f"--nodes: {unknown}. Give ids as they are in the graph's tables.")
-    return rows.astype(np.int32)

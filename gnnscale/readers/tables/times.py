@@ -1,0 +1,201 @@
+"""Which column of each table is its time, and that column as numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gnnscale.errors import UserError
+from gnnscale.readers.names import plain, position, some, words
+from gnnscale.readers.options import FileOptions, listed
+from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables import dates
+from gnnscale.readers.tables.columns import Column, Notation, is_missing, joined
+from gnnscale.readers.tables.kinds import TIME_WORDS
+from gnnscale.readers.tables.numbers import parse, spelling
+from gnnscale.store.source import row_ranges
+from gnnscale.store.spool import Spool
+
+# Numbers that count these parts of a second since 1970 are taken to lie within 1979 to 2096.
+PER_SECOND = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+LIKELY_SECONDS = 3e8, 4e9
+_FIX = "Correct the cell, or name another column with dataset.time."
+
+
+def form_of(column: Column) -> str | None:
+    """How it writes times: dates, digits (20240131), a key of PER_SECOND, or plain numbers."""
+    sample = column.sample(2000)
+    if not len(sample) or dates.holds_dates(sample):
+        return "dates" if len(sample) else None
+    if spelling(sample) not in ("point", "comma"):
+        return None
+    try:
+        values = parse(sample, spelling(sample) or "point", _FIX)[:, 0]
+    except UserError:
+        return None
+    low, high = np.quantile(values, [0.02, 0.98], method="nearest")
+    has_months = np.isin(values // 100 % 100, range(1, 13)).all() and (values % 100 < 32).all()
+    if 1.8e7 < low <= high < 2.2e7 and has_months:
+        return "digits"
+    first, last = LIKELY_SECONDS
+    fitting = (name for name, n in PER_SECOND.items() if first * n < low and high < last * n)
+    return next(fitting, "numbers")
+
+
+def holds_times(column: Column) -> bool:
+    """Dates do. Numbers must be named so, or with no header look like dates."""
+    sample = column.sample(2000)
+    if dates.holds_dates(sample):
+        return True
+    if plain(column.name) in ("timestamp", "ts"):
+        return form_of(column) is not None
+    if column.name.isdecimal():
+        return int(column.name) > 2 and form_of(column) in PER_SECOND
+    is_named = not TIME_WORDS.isdisjoint(words(column.name))
+    return is_named and form_of(column) not in (None, "numbers")
+
+
+def times_of(column: Column, form: str) -> np.ndarray:
+    """NaN where a cell is missing."""
+    spool = Spool(np.float64)
+    for rows in row_ranges(len(column), 4):
+        spool.append(_parsed(column, column[rows], form))
+    return spool.array()
+
+
+def _parsed(column: Column, part: Column, form: str) -> np.ndarray:
+    if form == "dates":
+        return dates.seconds(part, dates.date_order(column), _FIX)
+    if form == "digits":
+        spaced = pc.replace_substring_regex(
+            joined(part.texts), r"^(\d{4})(\d\d)(\d\d).*", r"\1-\2-\3"
+        )
+        part = Column(part.origin, part.name, spaced, part.notation, part.rows)
+        return dates.seconds(part, "day_first", _FIX)
+    values = parse(part, spelling(column) or "point", _FIX)[:, 0]
+    if np.isinf(values).any():
+        raise part.error(np.isinf(values).argmax(), f"which is no time. {_FIX}")
+    return values / PER_SECOND.get(form, 1)
+
+
+def read_times(column: Column, are_dates: bool | None, usual_form: str | None = None) -> np.ndarray:
+    """Of a column that must be on the same scale as others."""
+    form = form_of(column) or usual_form
+    if form is None and is_missing(column.cells).all():
+        return np.full(len(column), np.nan)
+    if form is None:
+        raise column.sample().error(0, f"which is neither a date nor a number. {_FIX}")
+    if usual_form and form != "dates" and (usual_form == "numbers" or form == "numbers"):
+        form = usual_form if usual_form != "dates" else form
+    if are_dates is not None and are_dates != (form != "numbers"):
+        others = "dates" if are_dates else "plain numbers"
+        raise column.sample().error(
+            0, f"but the graph's other times are {others}. Write them all in one way."
+        )
+    return times_of(column, form)
+
+
+def one_time(text: object, key: str, are_dates: bool, order: str | None) -> float:
+    """As a user types it."""
+    column = Column(key, key, pa.chunked_array([[str(text).strip()]]), Notation(usual_dates=order))
+    try:
+        (time,) = read_times(column, are_dates, None if are_dates else "numbers")
+    except UserError:
+        time = np.nan
+    if np.isnan(time):
+        example = "a date, such as 2024-01-31 or '2024-01-31 18:00'" if are_dates else "a number"
+        raise UserError(f"{key} is '{text}', but must be {example}, as the graph's times are.")
+    return float(time)
+
+
+@dataclass
+class Timing:
+    """Once any table gives the examples a time, every table that has a date is read by it."""
+
+    options: FileOptions
+    spec: Spec
+    is_on: bool = False
+    are_dates: bool | None = None
+
+    @classmethod
+    def of(cls, options: FileOptions, spec: Spec) -> "Timing":
+        if options.saved:
+            timeline = options.saved.timeline
+            return cls(options, spec, bool(timeline), timeline and timeline.are_dates)
+        if options.time is True:
+            return cls(options, spec, True)
+        asks_by_split = options.val_from is not None or options.test_from is not None
+        if options.time is False and asks_by_split:
+            raise UserError("A split by time needs the times. Remove dataset.time=false.")
+        return cls(options, spec, bool(names_of(options)) or asks_by_split)
+
+    def note_events(self, are_dated: bool) -> None:
+        """What is predicted are events, whose table may have a date."""
+        options = self.options
+        if are_dated and not options.saved and options.time is None and options.split != "random":
+            self.is_on = True
+
+    def candidates(self, columns: Sequence[Column]) -> list[Column]:
+        """The named ones, or else those that hold times."""
+        named = [each for each in columns if _is_among(each, names_of(self.options))]
+        free = (each for each in columns if not _is_among(each, self.options.ignore))
+        return named or list(filter(holds_times, free))
+
+    def column(self, title: str, columns: Sequence[Column]) -> Column | None:
+        """`title` is the table's, in the spec."""
+        if not self.is_on:
+            return None
+        if self.options.saved:
+            if title not in self.spec.times:
+                return None
+            name = self.spec.times[title][0]
+            if (at := position([each.name for each in columns], name)) is None:
+                origin = columns[0].origin if columns else f"The table of {title}"
+                raise UserError(f"{origin} lacks '{name}', the time in training. Add that column.")
+            return columns[at]
+        found = self.candidates(columns)
+        if len(found) > 1:
+            names = [column.name for column in found]
+            others = [name for name in names_of(self.options) if position(names, name) is None]
+            raise UserError(
+                f"{found[0].origin}: from when is a row known? It could be {some(names)}. Name "
+                f"one, as in dataset.time=[{','.join([*map(str, others), names[0]])}]; or go "
+                "without times, by dataset.time=false."
+            )
+        return found[0] if found else None
+
+    def read(self, title: str, column: Column) -> np.ndarray:
+        form = self.spec.times.setdefault(title, [column.name, form_of(column) or "dates"])[1]
+        times = read_times(column, self.are_dates, form if self.options.saved else None)
+        self.are_dates = form != "numbers"
+        if form == "dates":
+            self.spec.dates = self.spec.dates or column.notation.found.get(("dates", column.name))
+        return times
+
+    def check_names(self) -> None:
+        used = [name for name, _ in self.spec.times.values()]
+        for name in () if self.options.saved else names_of(self.options):
+            if position(used, name) is None:
+                raise UserError(
+                    f"No table has a column '{name}' that is free for dataset.time. Name one that "
+                    "holds dates or numbers."
+                )
+
+
+def names_of(options: FileOptions) -> list:
+    return [] if isinstance(options.time, bool) else listed(options.time)
+
+
+def _is_among(column: Column, names: list) -> bool:
+    return position([column.name], *names) is not None
+
+
+def is_later(column: Column, times: np.ndarray) -> bool:
+    """Whether it holds dates that its rows could not have had at their `times`."""
+    if not holds_times(column) or (form := form_of(column)) in (None, "numbers"):
+        return False
+    rows = np.flatnonzero(~is_missing(column.cells[: len(times)]))
+    rows = rows[:: len(rows) // 100_000 + 1]
+    return bool((_parsed(column, column[rows], str(form)) > times[rows]).any())

@@ -115,8 +115,8 @@ def question_of(
         is_one = isinstance(nodes, str) or not isinstance(nodes, Iterable)
         listed: Any = [nodes] if is_one else nodes
         nodes = listed.tolist() if hasattr(listed, "tolist") else listed
-    if isinstance(pairs, list | tuple) or (hasattr(pairs, "tolist") and not hasattr(pairs, "iloc")):
-        rows = pairs if isinstance(pairs, list | tuple) else pairs.tolist()
+    rows = getattr(pairs, "tolist", lambda: pairs)()  # an array's
+    if isinstance(rows, list | tuple):
         if not rows or any(isinstance(row, str) or len(row) != 2 for row in rows):
             raise UserError("pairs= takes a table, or a list such as [(source, target), ...].")
         pairs = {name: [str(row[n]) for row in rows] for n, name in enumerate(("source", "target"))}

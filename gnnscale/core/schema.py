@@ -93,5 +93,5 @@ class Schema:
         if types:
             relations = [Relation(*relation) for relation in types["relations"]]
             types = Types(**types | {"relations": relations})
-        timeline = content.get("timeline") and Timeline(**content["timeline"])
+        timeline: Any = content.get("timeline") and Timeline(**content["timeline"])
         return cls(**content | {"types": types, "timeline": timeline})

@@ -57,8 +57,8 @@ class Attribution:
         usual = self.usual[types.of(nodes).cpu() if types else [0]]
         has_edges = blocks[0].edge_table is not None
         tables = [cast(Tensor, each.edge_table)[each.edge_rows] for each in blocks if has_edges]
-        of_head = {name: getattr(targets, name, None) for name in ("features", "evidence")}
-        of_head = {name: value for name, value in of_head.items() if value is not None}
+        given = {name: getattr(targets, name, None) for name in ("features", "evidence")}
+        of_head = {name: value for name, value in given.items() if value is not None}
         ends = [self._rows(nodes), torch.ones(len(nodes), 1), *of_head.values(), *tables]
         ends = [each.to(device) for each in ends]
         starts = [torch.zeros_like(each) for each in ends]

@@ -23,6 +23,7 @@ class Spec:
     graph_id: str | None = None  # the node table's column, in a collection
     keys: dict[str, dict[str, str]] = field(default_factory=dict)  # see `propose_keys`
     events: list[str] = field(default_factory=list)  # of those tables, the edges' and its ends
+    with_words: dict[str, list[str]] = field(default_factory=dict)  # numbers, where those are gaps
     times: dict[str, list[str]] = field(default_factory=dict)  # each table's column and its form
     dated_by: dict[str, str] = field(default_factory=dict)  # the key, where a table has none
     untrained: list[str] = field(default_factory=list)  # types with no row in the training period

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.core.batch import Batch, Scope
+from gnnscale.core.batch import Batch, Block, Scope
 from gnnscale.core.graph import Graph
 from gnnscale.core.time import AGE_STEPS, freshness, nodes_and_time
 from gnnscale.runtime.console import track
@@ -37,7 +37,7 @@ class Temporal(Sampler):
     def batch(self, items: Tensor, key: ops.Key) -> Batch:
         (graph, _, ids), reached = self._trees(items, key)
         assert ids is not None
-        blocks = []
+        blocks: list[Block] = []
         for destinations, rows in pairwise(reached):
             edges = _first_rows(graph, destinations)
             own = ops.arange(destinations, ids)

@@ -57,7 +57,7 @@ def time_of(model: Trained, question: Question) -> float | None:
     """By default, after the last row."""
     schema = model.parts.stored.schema
     if question.time is None:
-        return schema.timeline and schema.timeline.end
+        return schema.timeline.end if schema.timeline else None
     if schema.timeline is None:
         raise UserError("--time is for a run with dataset.time. Remove it.")
     return one_time(question.time, "--time", schema.timeline.are_dates, schema.spec["dates"])

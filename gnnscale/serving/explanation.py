@@ -58,7 +58,7 @@ def explanation(model: Trained, question: Question, part: str | None) -> pa.Tabl
         rows = explainer.of_each(asked(model, question._replace(top=None)))
     else:
         rows = explainer.of_split(part or "test")
-    columns = list(zip(*rows, strict=True)) or [[]] * len(SCHEMA)
+    columns = list(zip(*rows, strict=True)) or [()] * len(SCHEMA)
     return pa.table(list(map(list, columns)), schema=SCHEMA)
 
 

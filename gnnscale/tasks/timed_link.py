@@ -179,8 +179,10 @@ class TimedLinkTask(TimedPairTask, LinkTask):
 
         def scores(sources: Tensor, time: Tensor) -> Tensor:
             h = torch.cat(list(encode(seeds_at(sources, time))))
-            evidence = self.contacts and self.contacts.of(sources, time, None, self.every_target)[1]
-            return head.against(h, candidates, ops.moved(evidence, h.device)).cpu()
+            evidence = None
+            if self.contacts:
+                evidence = self.contacts.of(sources, time, None, self.every_target)[1].to(h.device)
+            return head.against(h, candidates, evidence).cpu()
 
         return scores
 

@@ -30,7 +30,6 @@ def pick(survey: Survey, config: Config) -> Recipe:
 
 def _network_for(survey: Survey) -> Network:
     keys = model_keys("sage", 0.005, layers=2, hidden=64, dropout=0.2, per_relation=True)
-    keys |= {"sampler.fanouts": 16, "sampler.batch_size": 256}
     if survey.task == "node":
         title = "GraphSAGE over each one's latest neighbours"
         return Network(title, keys | {"model.classifier": True}, 400)
@@ -46,8 +45,8 @@ def _trained(survey: Survey, network: Network) -> Settings:
     steps = math.ceil(survey.labels / batch)
     epochs = min(math.ceil(network.steps / steps), MOST_EPOCHS)
     limit = {"train.max_steps": MOST_STEPS} if steps > MOST_STEPS else {}
-    training = {"sampler": "neighbor", "sampler.batch_size": batch, **one_cycle(epochs)}
-    return network.keys | training | limit
+    training = {"sampler": "neighbor", "sampler.batch_size": batch, "sampler.fanouts": 16}
+    return network.keys | training | one_cycle(epochs) | limit
 
 
 def samplers(survey: Survey) -> list[str]:

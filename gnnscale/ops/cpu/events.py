@@ -7,7 +7,7 @@ from numba import prange
 
 from gnnscale.ops.arrays import Floats, Ids, Matrix, Offsets, Times
 from gnnscale.ops.cpu.hashing import below, hash64
-from gnnscale.ops.cpu.jit import inlined, kernel, signed
+from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
 
 
 class Events(NamedTuple):
@@ -43,6 +43,23 @@ def count_before(events: Events, rows: Ids, time: Times, out: Offsets) -> None:
         out[i] = _count_before(events, rows[i], time[i])
 
 
+@helper
+def _take_row(
+    events: Events, row: int, time: float, earlier: int, spread: bool, key: int, i: int, out: Taken
+) -> None:
+    first = out.indptr[i]
+    count = out.indptr[i + 1] - first
+    for j in range(count):
+        offset = earlier - count + j
+        if spread:
+            within = below(hash64(key, i), j, earlier) if key else earlier // 2
+            offset = (j * earlier + within) // count
+        position = events.indptr[row] + offset
+        out.positions[first + j] = position
+        out.sources[first + j] = events.indices[position]
+        out.age[first + j] = (time - events.time[position]) / events.period[0]
+
+
 @kernel
 def take(
     events: Events, rows: Ids, time: Times, earlier: Offsets, spread: bool, key: int, out: Taken
@@ -52,17 +69,7 @@ def take(
     Without a key, that is the middle one.
     """
     for i in prange(len(rows)):
-        first = out.indptr[i]
-        count = out.indptr[i + 1] - first
-        for j in range(count):
-            offset = earlier[i] - count + j
-            if spread:
-                within = below(hash64(key, signed(i)), j, earlier[i]) if key else earlier[i] // 2
-                offset = (j * earlier[i] + within) // count
-            position = events.indptr[rows[i]] + offset
-            out.positions[first + j] = position
-            out.sources[first + j] = events.indices[position]
-            out.age[first + j] = (time[i] - events.time[position]) / events.period[0]
+        _take_row(events, rows[i], time[i], earlier[i], spread, key, signed(i), out)
 
 
 @kernel

@@ -29,7 +29,7 @@ class KeyEdges(NamedTuple):
     rows: np.ndarray  # negative where there is none
     time: None = None  # it is that of the row at either end
 
-    def chunks(self, features: None) -> Iterator[EdgeChunk]:
+    def chunks(self, features: Encoded | None) -> Iterator[EdgeChunk]:
         own = np.flatnonzero(self.rows >= 0)
         return edge_chunks(own, self.rows[own])
 

@@ -140,7 +140,7 @@ def _learn_columns(
     spec.columns = {}
     for kind, part in nodes.items():
         rows = labelled.training_rows(part)
-        some_rows = sampled(rows[rows < part.own_rows])
+        some_rows = sampled(rows)
         for column in list(part.columns) if labelled.until < NEVER else ():
             if len(column[some_rows].texts.unique()) < 2:
                 part.take(column, "left out as constant in the training period")

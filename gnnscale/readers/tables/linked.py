@@ -6,6 +6,7 @@ For a task on pairs, one table's rows are the edges between two of its keys.
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
 from gnnscale.readers.finding import GraphFiles
@@ -19,7 +20,7 @@ from gnnscale.readers.tables.ids import Ids, numbered
 from gnnscale.readers.tables.keys import KEY_WORDS, Keyed, propose_keys
 from gnnscale.readers.tables.matching import ROW_NUMBERS
 from gnnscale.readers.tables.nodes import Nodes
-from gnnscale.readers.tables.numbers import settle_as_text
+from gnnscale.readers.tables.numbers import are_words
 from gnnscale.readers.tables.structure import Structure, kind_named, read_structure
 from gnnscale.readers.tables.times import Timing
 from gnnscale.store.source import PAIRS
@@ -38,6 +39,7 @@ def read_linked(options: FileOptions, files: GraphFiles, spec: Spec, timing: Tim
         for column, other in spec.keys.get(name, {}).items():
             edges = _edges_of(nodes, column, structure.nodes[other], options)
             structure.edges[name, column, other] = edges
+        _without_words(nodes, spec.with_words.get(name, []))
     return structure
 
 
@@ -47,12 +49,29 @@ def _opened(name: str, files: GraphFiles, options: FileOptions, spec: Spec) -> N
     nodes = Nodes(name, files.tables[name], options, spec)
     if nodes.table and not nodes.table.has_header:  # a database's tables have names for columns
         nodes.take_header()
-    for column in nodes.columns if not options.saved else ():
-        if position([column.name], *options.numeric) is None and settle_as_text(column):
-            nodes.remarks.append(
-                f"  {column.name} has numbers among other text, and is read as text"
-            )
+    if not options.saved:
+        free = (
+            each for each in nodes.columns if position([each.name], *options.categorical) is None
+        )
+        spec.with_words[name] = [column.name for column in free if _has_codes(column)]
     return nodes
+
+
+def _has_codes(column: Column) -> bool:
+    """Whether it holds numbers and a few words. In a database those are codes, and no slips."""
+    sample = column.sample()
+    is_key = words(column.name)[-1] in KEY_WORDS
+    return not is_key and 2 * are_words(sample).sum() < len(sample) and are_words(column).any()
+
+
+def _without_words(nodes: Nodes, names: list[str]) -> None:
+    for place, column in enumerate(nodes.columns):
+        if column.name in names and (is_word := are_words(column)).any():
+            nodes.columns[place] = replace(column, cells=pc.if_else(is_word, "", column.cells))
+            nodes.remarks.append(
+                f"  skipped: {is_word.sum():,} words among the numbers of {column.name}, such as "
+                f"'{column.cells[is_word.argmax()]}'; dataset.categorical keeps them"
+            )
 
 
 def _propose(tables: dict[str, Nodes], files: GraphFiles, options: FileOptions, spec: Spec) -> None:

@@ -38,6 +38,7 @@ class Nodes:
         self.kind = kind
         self.path = path
         self.rows = 0
+        self.own_rows = 0  # before any other table was joined
         self.ids = Ids(pa.chunked_array([], pa.string()))  # of the rows
         self.bare = pa.chunked_array([], pa.string())  # the ids that have none
         self.columns: list[Column] = []

@@ -32,17 +32,13 @@ def spelling(column: Column) -> str | None:
     return found[key]
 
 
-def settle_as_text(column: Column) -> bool:
-    """Read it so from now on, if too many of its cells are no number for them to be slips."""
-    sample = column.sample()
-    if is_numeric(sample.cells.type) or _plain_numbers(sample.cells) is not None:
-        return False
-    tidy = _tidy(sample.cells)
-    others = min(int((~matches(tidy, pattern)).sum()) for pattern in _SPELLINGS.values())
-    is_mixed = max(3, len(sample) / 100) < others < len(sample) / 2
-    if is_mixed:
-        column.notation.found["numbers", column.name] = None
-    return is_mixed
+def are_words(column: Column) -> np.ndarray:
+    """Which cells are neither a number nor missing."""
+    if is_numeric(column.cells.type) or _plain_numbers(column.cells) is not None:
+        return np.zeros(len(column), bool)
+    tidy = _tidy(column.cells)
+    fits = (matches(tidy, pattern) for pattern in _SPELLINGS.values())
+    return ~np.logical_or(*fits) & ~is_missing(column.cells)
 
 
 def _settled_spelling(sample: Column) -> str | None:

@@ -123,7 +123,7 @@ class Timing:
     def of(cls, options: FileOptions, spec: Spec) -> "Timing":
         if options.saved:
             timeline = options.saved.timeline
-            return cls(options, spec, bool(timeline), timeline and timeline.are_dates)
+            return cls(options, spec, bool(timeline), timeline.are_dates if timeline else None)
         if options.time is True:
             return cls(options, spec, True)
         asks_by_split = options.val_from is not None or options.test_from is not None

@@ -19,6 +19,11 @@ from gnnscale.core.graph import Graph
 from gnnscale.core.schema import Schema
 from gnnscale.engine.infer import Inference
 from gnnscale.engine.ranks import Ranks
+from gnnscale.jobs.job import Job
+from gnnscale.jobs.training import Training
+from gnnscale.runs.folder import RunFolder
+from gnnscale.runs.result import Result
+from gnnscale.runtime.console import log
 
 SAMPLERS = [name for name in overrides.choices("sampler") if name != "auto"]
 
@@ -199,3 +204,16 @@ def workers_of(process, run):
     """The ids of the command's processes that have the run's log open."""
     family = psutil.Process(process.pid).children(recursive=True)
     return [p.pid for p in family if str(run / "run.log") in [file.path for file in p.open_files()]]
+
+
+def saved_run(path, *settings):
+    """Trained in this process, which is far quicker than the command."""
+    folder = RunFolder(path)
+    path.mkdir()
+    config = parse(overrides.composed([*settings, "task.baselines=false"]))
+    training = Training(Job(config, folder, time.time()), Ranks(), Result(), lambda stage: None)
+    try:
+        training.run()
+    finally:
+        log.removeHandler(training.journal.early_log)
+    return path

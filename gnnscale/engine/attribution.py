@@ -80,15 +80,16 @@ class Attribution:
         with torch.no_grad():
             weights = score_of(outputs(*ends))
         sums = [torch.zeros_like(each) for each in ends]
-        for step in range(STEPS):
+        # The steps are shorter near the start, where a norm turns fastest.
+        for root in ((step + 0.5) / STEPS for step in range(STEPS)):
             point = [
-                torch.lerp(start, end, (step + 0.5) / STEPS).requires_grad_()
+                torch.lerp(start, end, root**2).requires_grad_()
                 for start, end in zip(starts, ends, strict=True)
             ]
             with torch.enable_grad():
                 slopes = torch.autograd.grad(outputs(*point) @ weights, point, allow_unused=True)
             for total, slope in zip(sums, slopes, strict=True):
-                total += 0 if slope is None else slope
+                total += 0 if slope is None else 2 * root * slope
         features, presence, *rest = (
             (total * (end - start) / STEPS).cpu()
             for total, start, end in zip(sums, starts, ends, strict=True)

@@ -145,7 +145,7 @@ def _learn_columns(
             if len(column[some_rows].texts.unique()) < 2:
                 part.take(column, "left out as constant in the training period")
         proposal = features.propose_features(part, options)
-        if part is labelled.nodes and (labels := labelled.of_rows):
+        if part is labelled.nodes and proposal and (labels := labelled.of_rows):
             features.check_for_label(proposal, labels, options)
         spec.columns[kind] = features.learn_features(proposal, rows, options)
     _note_notation(spec, list(nodes.values()))

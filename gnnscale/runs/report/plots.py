@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from gnnscale.core.metrics import is_share, merit
+from gnnscale.core.metrics import is_share, merit, title_of
 from gnnscale.runs.report.rows import Row
 
 NAMED = 14  # with more rows than this, only the frontier is named
@@ -57,6 +57,7 @@ def accuracy_against_memory(rows: Sequence[Row]) -> Figure:
         drawstyle="steps-post",
         label="frontier",
         zorder=3,
+        clip_on=False,
     )
     axes.set(xscale="log", xlabel="working memory (MiB)", ylabel=_score_title(rows[0]))
     spread = max(map(_memory, rows)) / min(map(_memory, rows))
@@ -64,6 +65,7 @@ def accuracy_against_memory(rows: Sequence[Row]) -> Figure:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(0.15, 0.1)
+    axes.set_ylim(keep_in_range(rows[0].metric, *axes.get_ylim()))
     axes.legend(loc="lower right")
     _name_points(axes, [*edge, *(row for row in rows if row not in edge and len(rows) <= NAMED)])
     return _figure(axes)
@@ -111,8 +113,7 @@ def validation_against_time(rows: Sequence[Row]) -> Figure:
         ends += scores[len(scores) // 5 :]
     if ends:  # the first epochs would squash the rest
         margin = max(map(abs, ends)) / 100 + 0.2 * (max(ends) - min(ends)) or 1
-        top = min(max(ends) + margin, 100) if is_share(rows[0].metric) else max(ends) + margin
-        axes.set_ylim(min(ends) - 2 * margin, top)
+        axes.set_ylim(keep_in_range(rows[0].metric, min(ends) - 2 * margin, max(ends) + margin))
     axes.set(xlabel="training and evaluation (s)", ylabel=_score_title(rows[0]))
     axes.legend(
         lines,
@@ -136,6 +137,13 @@ def memory_by_phase(rows: Sequence[Row]) -> Figure:
     return _figure(axes)
 
 
+def keep_in_range(metric: str | None, low: float, high: float) -> tuple[float, float]:
+    """An axis shows no value that the metric cannot have."""
+    if is_share(metric):
+        return max(low, 0), min(high, 100)
+    return (low, min(high, 1)) if metric == "r2" else (max(low, 0), high)
+
+
 def _axes(height: float) -> Axes:
     return Figure(figsize=(9, height), layout="constrained").add_subplot()
 
@@ -154,7 +162,7 @@ def _merit(row: Row) -> float:
 
 
 def _score_title(row: Row) -> str:
-    return f"validation {row.metric}" + (" (%)" if is_share(row.metric) else "")
+    return f"validation {title_of(row.metric)}"
 
 
 def _memory(row: Row) -> float:

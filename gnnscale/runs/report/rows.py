@@ -6,10 +6,11 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
-from gnnscale.core.metrics import is_share, merit
+from gnnscale.core.metrics import is_share, merit, name_of
 from gnnscale.errors import UserError
 from gnnscale.runs.folder import RunFolder
 from gnnscale.runs.result import Result, Seconds
@@ -108,7 +109,31 @@ class Comparison:
     @property
     def metric(self) -> str:
         metrics = {run.result.metric for row in self.rows for run in row.runs}
-        return " or ".join(sorted(filter(None, metrics))) or "score"
+        return " or ".join(map(name_of, sorted(filter(None, metrics)))) or "score"
+
+    def by_dataset(self) -> list[tuple[str, "Comparison"]]:
+        """Each with a title, and with only the keys that vary within it."""
+        groups = [list(rows) for _, rows in groupby(self.rows, lambda row: row.dataset)]
+        if len(groups) == 1:
+            return [("", self)]
+        sections = [compare([run for row in rows for run in row.runs]) for rows in groups]
+        titles = [_title(rows[0], _short_path) for rows in groups]
+        if len(set(titles)) < len(titles):
+            titles = [_title(rows[0], str) for rows in groups]
+        return list(zip(titles, sections, strict=True))
+
+
+def _title(row: Row, shown: Callable[[str], str]) -> str:
+    words = [
+        shown(value) if key in ("dataset", "dataset.path") else f"{key[8:]}={shown(value)}"
+        for key, value in row.setting.items()
+        if key.startswith("dataset") and key != "dataset.metric" and value not in ("", "[]", *_OFF)
+    ]
+    return " ".join(words) or name_of(row.metric)
+
+
+def _short_path(value: str) -> str:
+    return "/".join(Path(value).parts[-2:]) if value.startswith("/") else value
 
 
 def find_runs(directories: Iterable[Path]) -> list[Run]:

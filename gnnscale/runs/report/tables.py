@@ -8,11 +8,13 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from gnnscale.core.metrics import is_share
 from gnnscale.runs.report.rows import Comparison, Row
 from gnnscale.runs.result import Result
 from gnnscale.runs.spreadsheet import inert
 from gnnscale.runtime.console import console, printable
 
+FIGURES_WIDTH = 66  # of a terminal, that all but the keys take
 COSTS = ["prepare s", "epoch s", "to best s", "working MiB", "peak MiB"]
 
 
@@ -55,18 +57,19 @@ def cells(row: Row, comparison: Comparison) -> list[str]:
     ]
     return [
         *row.setting.values(),
-        _score(val, val_deviation, comparison),
-        _score(test, test_deviation, comparison),
+        _score(val, val_deviation, row, comparison),
+        _score(test, test_deviation, row, comparison),
         *shown,
         row.outcome,
     ]
 
 
-def _score(mean: float | None, deviation: float | None, comparison: Comparison) -> str:
+def _score(mean: float | None, deviation: float | None, row: Row, comparison: Comparison) -> str:
     numbers = [number for number in (mean, deviation) if number is not None]
-    if comparison.is_in_percent:
-        return " ± ".join(f"{100 * number:.1f}" for number in numbers)
-    return " ± ".join(f"{number:.4g}" for number in numbers)
+    if not is_share(row.metric):
+        return " ± ".join(f"{number:.4g}" for number in numbers)
+    unit = "" if comparison.is_in_percent or not numbers else "%"
+    return " ± ".join(f"{100 * number:.1f}" for number in numbers) + unit
 
 
 def caption(comparison: Comparison) -> str:
@@ -76,12 +79,24 @@ def caption(comparison: Comparison) -> str:
 
 
 def show(comparison: Comparison) -> None:
+    """A table for each dataset."""
+    for number, (title, section) in enumerate(comparison.by_dataset()):
+        if title:
+            console.print("\n" * bool(number) + printable(title), style="bold")
+        _show_table(section)
+
+
+def _show_table(comparison: Comparison) -> None:
     table = Table(
         box=box.SIMPLE_HEAD if console.is_terminal else None,
         pad_edge=False,
         collapse_padding=console.is_terminal,
     )
-    for key in comparison.keys:
+    keys = len(comparison.keys)
+    is_merged = (
+        console.is_terminal and sum(map(len, comparison.keys)) > console.width - FIGURES_WIDTH
+    )
+    for key in ["setting"] if is_merged else comparison.keys:
         table.add_column(Text(printable(key)), overflow="fold")
     for title in titles(comparison):
         table.add_column(
@@ -90,8 +105,12 @@ def show(comparison: Comparison) -> None:
             no_wrap=title != "runs",
         )
     for row in comparison.rows:
+        texts = cells(row, comparison)
         table.add_row(
-            *(Text(printable(cell)) for cell in cells(row, comparison)),
+            *(
+                Text(printable(cell))
+                for cell in ([row.name, *texts[keys:]] if is_merged else texts)
+            ),
             style=None if row.is_finished else "red",
         )
     # A pipe has no edge to wrap at.

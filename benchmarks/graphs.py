@@ -147,3 +147,36 @@ def tables(work, edges, ending="csv"):
                     for part in parts:
                         writer.write_table(part)
     return folder
+
+
+def events(work, nodes, count, width=0):
+    """A year of events between nodes of power-law activity, and 100,000 nodes at times to label.
+
+    With features, it also has the arrays for a peer.
+    """
+    folder, random = work / f"events-{nodes}-{count}-{width}", np.random.default_rng(0)
+    if folder.exists():
+        return folder
+    folder.mkdir()
+    ids = random.permutation(nodes).astype(np.int32)
+
+    def draw(size):
+        return ids[(nodes * random.random(size) ** 2).astype(np.int32)]
+
+    def moments(size):
+        return 1_700_000_000 + random.integers(365 * 86_400, size=size)
+
+    ends, times = np.stack([draw(count), draw(count)]), moments(count)
+    table = pa.table({"source": ends[0], "target": ends[1], "timestamp": times})
+    parquet.write_table(table, folder / "edges.parquet")
+    examples, example_time = draw(100_000), moments(100_000)
+    labels = (np.bincount(ends[0], minlength=nodes)[examples] > count / nodes).astype(np.int64)
+    table = pa.table({"id": examples, "timestamp": example_time, "label": labels})
+    parquet.write_table(table, folder / "examples.parquet")
+    if width:
+        x = random.standard_normal((nodes, width), np.float32)
+        np.save(folder / "features.npy", x)
+        parquet.write_table(pa.table({"id": np.arange(nodes)}), folder / "nodes.parquet")
+        own = {"examples": examples, "example_time": example_time, "y": labels}
+        np.savez(work / f"{folder.name}.npz", x=x, ends=ends, time=times, **own)
+    return folder

@@ -20,6 +20,7 @@ GOWALLA = f"dataset.path={DATA / 'gowalla' / 'edges.parquet'}", "dataset.biparti
 RATINGS = [
     f"dataset.edges={DATA / 'movielens_small' / 'ratings.csv'}",
     *["dataset.source=userId", "dataset.target=movieId", "dataset.bipartite=true"],
+    "dataset.split=random",
 ]
 # Each graph's settings, and how many seeds it takes.
 SMALL = {

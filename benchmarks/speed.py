@@ -278,6 +278,27 @@ def molecules():
             )
 
 
+def temporal():
+    """Two layers of 128 after a projection, for 1,024 nodes at times and fanouts of 10."""
+    header("Neighbours", *RACE_TITLES)
+    folder = graphs.events(OPTIONS.work, 200_000, 5_000_000, 100)
+    ours = f"dataset=files dataset.path={folder} dataset.examples=examples.parquet model=sage"
+    ours += " model.dropout=0 task.baselines=false train.max_steps=43"
+    for name, strategy, keys in (
+        ("latest", "last", "model.edge_features=false"),
+        ("even", "uniform", "model.edge_features=false sampler.earlier=even"),
+        ("latest, and for us their ages", "last", ""),
+    ):
+        race(
+            [name],
+            partial(train, *ours.split(), *keys.split()),
+            lambda set_up, strategy=strategy: peer(
+                set_up, "pyg_temporal.py", f"{folder}.npz", "--strategy", strategy
+            ),
+            ["pyg", "pyg --workers 1"],
+        )
+
+
 def typed():
     header("Graph", "Model", *RACE_TITLES)
     generated = ["dataset.typed=true", "dataset.nodes=200000", "dataset.degree=6"]
@@ -496,6 +517,7 @@ SECTIONS = {
         typed,
         links,
         molecules,
+        temporal,
         phases,
         whole_runs,
         commands,

@@ -98,7 +98,9 @@ class Model:
         with _as_a_guest():
             question = question_of(self._scratch, nodes, False, top, pairs, time)
             table = explanation(self._trained, question, split)
-        return in_memory.with_id_types(table, self._trained.schema, self._id_types if question.nodes else {})
+        return in_memory.with_id_types(
+            table, self._trained.schema, self._id_types if question.nodes else {}
+        )
 
 
 def question_of(

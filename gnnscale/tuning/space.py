@@ -53,9 +53,10 @@ class Space:
         models = set(listed.choices) if isinstance(listed, OneOf) else {start["model"]["name"]}
         searched = dict(EVERY_MODEL)
         by_task = {"node": _for_nodes, "graph": _for_graphs}.get(survey.task, _for_pairs)
-        searched |= by_task(models, survey)
+        searched |= (_for_times if survey.is_timed else by_task)(models, survey)
         if (
             survey.edge_width
+            and not survey.is_timed
             and survey.task != "link"
             and not models & {*EDGELESS, "hgt", "han", "lightgcn"}
         ):
@@ -65,7 +66,7 @@ class Space:
         if not is_named and not any(key.startswith("sampler") for key in request.keys):
             searched["sampler"] = OneOf(recipes.samplers(survey))
             searched["sampler.fanouts"] = Whole(3, 40, log=True)
-            if survey.task == "graph":
+            if survey.task == "graph" or survey.is_timed:
                 searched["sampler.batch_size"] = Whole(16, 512, log=True)
             elif survey.task != "node":
                 searched["sampler.batch_size"] = Whole(16, 2**14, log=True)
@@ -113,7 +114,7 @@ class Space:
             settings.pop("model.edge_features", None)
         if "task.pooling" in settings and "task.pooling" not in self.request.keys:
             settings["task.pooling"] = settings["task.pooling"].split("+")
-        if self.survey.is_bipartite and self.survey.task == "link":
+        if self.survey.is_bipartite and self.survey.task == "link" and not self.survey.is_timed:
             fixed = {"task.head": "dot", "task.loss": "softmax"}
             settings |= {key: value for key, value in fixed.items() if key not in self.request.keys}
         if "train.patience" not in self.request.keys and settings.get("train.schedule"):
@@ -160,6 +161,14 @@ def _for_pairs(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]:
         if not survey.is_bipartite:  # there, only a dot product ranks every item in good time
             searched["task.head"] = OneOf(["common", "dot", "mlp"])
             searched["task.loss"] = OneOf(["binary", "softmax"])
+    return searched
+
+
+def _for_times(models: set[Any], survey: Survey) -> dict[str, BaseDistribution]:
+    """Each further hop multiplies every example's tree."""
+    searched: dict[str, BaseDistribution] = {"model.layers": Whole(1, 3)}
+    if not models <= EDGELESS:
+        searched |= {"model.ids": FLAG, "model.norm": OneOf([None, "layer"])}
     return searched
 
 

@@ -277,14 +277,14 @@ def test_every_sampler_learns_a_subgraphs_inner_edges(tmp_path_factory, sampler)
 def test_the_commands(cli, tmp_path):
     for name, seed in ("old", 0), ("new", 1):
         (tmp_path / name).mkdir()
-        write_tables(tmp_path / name, molecules(60 - 50 * seed, seed), "plain")
+        write_tables(tmp_path / name, molecules(160 - 150 * seed, seed), "plain")
     (tmp_path / "new/graphs.csv").unlink()
     source = "task=graph", "dataset=files", "dataset.path=old"
-    assert "60 graphs, of 1 to 8 nodes" in cli("inspect", *source).stdout
+    assert "160 graphs, of 1 to 8 nodes" in cli("inspect", *source).stdout
     result = cli.train(*source, "train.epochs=15")
     assert result["model"]["name"] == "gin" and result["model"]["edge_features"]
     assert set(result["baselines"]) == {"majority", "without_graph"}
-    assert cli("resume", "run", "train.epochs=40").returncode == 0
+    assert cli("resume", "run", "train.epochs=30").returncode == 0
     assert cli.result("run")["test"] > 0.8
 
     assert cli("predict", "run", "dataset.path=new", "-o", "new.csv").returncode == 0

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
+from torch_geometric.data import HeteroData
 from torch_geometric.nn import LightGCN
 
 from gnnscale import ops
@@ -17,6 +18,7 @@ from gnnscale.core.links import TEST
 from gnnscale.engine.evaluation import evaluate
 from gnnscale.errors import UserError
 from gnnscale.nn.pair_heads import DotHead, ProductHead
+from gnnscale.tasks.ranking import top_lists, unknown_rows
 
 from support import (
     SAMPLERS,
@@ -355,3 +357,77 @@ def test_what_cannot_be_split_gets_one_message(tmp_path, edges, negatives, words
 def test_what_is_for_nodes_is_refused_before_any_work(key):
     with pytest.raises(UserError, match="for task=node"):
         run_for("task=link", key)
+
+
+def random_pairs(count, nodes=60, seed=0):
+    return np.unique(np.random.default_rng(seed).integers(nodes, size=(count, 2)), axis=0).tolist()
+
+
+@pytest.mark.parametrize("is_bipartite", [False, True])
+def test_the_fused_top_lists_are_those_of_matmul_and_topk(tmp_path, is_bipartite):
+    path = write_table(tmp_path / "edges.csv", ["source", "target"], random_pairs(3000, 300))
+    keys = "model=lightgcn", "model.hidden=24", f"dataset.bipartite={is_bipartite}"
+    parts = run_for("task=link", "dataset=files", f"dataset.edges={path}", *keys)
+    links = parts.data.links
+    sources = torch.tensor(links.sources).int()
+    with torch.no_grad():
+        every = torch.arange(parts.data.graph.nodes).int()
+        scorer = parts.task.scorer(parts.network.head, parts.inference.encode, every)
+        (found,) = top_lists(scorer, links, sources, 20)
+        ((_, scores),) = unknown_rows(scorer, links, sources)
+    expected = scores.topk(20)
+    assert_close(found.scores.view(-1, 20), expected.values)
+    listed = scores.gather(1, found.targets.view(-1, 20).long() - links.targets.start)
+    assert_close(listed, expected.values)
+
+
+def test_a_reversed_copy_of_the_relation_carries_no_held_out_edge(tmp_path):
+    pairs = random_pairs(400)
+    write_table(tmp_path / "user__rates__film.csv", ["user", "film"], pairs)
+    write_table(tmp_path / "film__rated_by__user.csv", ["film", "user"], [p[::-1] for p in pairs])
+    data = run_for(
+        "task=link", "dataset=files", f"dataset.path={tmp_path}", "task.relation=rates"
+    ).data
+    adjacency = adjacency_of(data.graph)
+    assert not (adjacency + adjacency.T)[(*data.test.nodes.T,)].any()
+
+
+def test_a_source_s_evidence_is_the_same_for_the_right_target_and_the_wrong_ones(tmp_path):
+    path = write_table(tmp_path / "edges.csv", ["user", "film"], random_pairs(600))
+    keys = "dataset.bipartite=true", "task.head=common", "task.loss=softmax", "model=sage"
+    learner = run_for("task=link", "dataset=files", f"dataset.edges={path}", *keys).learner
+    _, targets = learner.draw(torch.arange(20), ops.Key.of(0))
+    right, wrong = targets.evidence[:, [3, 5]].tensor_split([20])
+    assert wrong.view(20, -1, 2).eq(right[:, None]).all()
+
+
+def test_a_held_out_row_of_a_training_pair_changes_no_loss(tmp_path):
+    def losses(amount):
+        rows = [
+            (*pair, n % 2, n % 7 if part == "train" else amount, part)
+            for part in ("train", "val", "test")
+            for n, pair in enumerate(random_pairs(200))
+        ]
+        header = ["source", "target", "label", "amount", "split"]
+        path = write_table(tmp_path / f"edges{amount}.csv", header, rows)
+        parts = run_for("task=edge", "dataset=files", f"dataset.edges={path}", "model=sage")
+        return train_epochs(parts.learner, 2)
+
+    assert losses(1) == losses(6)
+
+
+def test_a_complete_directed_graph_is_refused(tmp_path):
+    pairs = [(u, v) for u in range(20) for v in range(20) if u != v]
+    path = write_table(tmp_path / "edges.csv", ["source", "target"], pairs)
+    parts = run_for("task=link", "dataset=files", f"dataset.edges={path}", "dataset.directed=true")
+    with pytest.raises(UserError, match="Nearly every pair"):
+        parts.network  # noqa: B018
+
+
+def test_a_typed_pyg_graph_needs_no_labels_for_links(tmp_path):
+    graph = HeteroData()
+    graph["user"].num_nodes = graph["film"].num_nodes = 60
+    graph["user", "rates", "film"].edge_index = torch.tensor(random_pairs(400)).T.contiguous()
+    torch.save(graph, tmp_path / "graph.pt")
+    data = run_for("task=link", "dataset=files", f"dataset.path={tmp_path / 'graph.pt'}").data
+    assert data.links.is_bipartite and len(data.test)

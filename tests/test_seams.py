@@ -163,7 +163,7 @@ def test_virtual_edges_add_two_hops_and_change_no_real_edge(graph, virtual_node)
 
 
 def test_predict_keeps_what_was_made_of_a_named_dataset(cli):
-    from gnnscale.cli.predict import _changed
+    from gnnscale.serving.request import _changed
 
     tree = configured(
         "dataset.features=node2vec", "dataset.node2vec_p=4", "dataset.half=true"

@@ -4,6 +4,7 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import hydra
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -183,3 +184,22 @@ def test_links_are_listed_scored_and_explained(tmp_path):
     assert scores["examples"] == 50 and scores["test"] > 2 * scores["baselines"]["popularity"]
     why = model.explain(pairs=[(3, top["target"][0].as_py())]).to_pandas()
     assert (why.kind == "neighbor").sum() == 10
+
+
+def test_a_row_of_edges_is_predicted_without_its_own_edge(tmp_path):
+    """The label tells whether the target has any other edge."""
+    random = np.random.default_rng(0)
+    is_lone = random.random(1500) < 0.4
+    targets = np.where(is_lone, 2000 + np.arange(1500), 1000 + random.integers(40, size=1500))
+    edges = pd.DataFrame({"source": random.integers(300, size=1500), "target": targets})
+    edges.assign(label=is_lone.astype(int)).to_csv(tmp_path / "edges.csv", index=False)
+    keys = "task=edge", "dataset=files", f"dataset.path={tmp_path / 'edges.csv'}", "model=sage"
+    run = saved_run(tmp_path / "run", *keys, "model.hidden=8", "train.epochs=30")
+    assert gnnscale.load(run).evaluate()["test_scores"]["accuracy"] > 0.97
+
+
+def test_load_works_inside_a_hydra_program_and_newer_graphs_add_up(run):
+    nodes, edges = accounts(50, first=1000)
+    with hydra.initialize(version_base="1.3"):
+        model = gnnscale.load(run, nodes=nodes, edges=edges)
+    assert model.with_graph(edges=edges[:100]).predict()["id"].to_pylist() == nodes.id.tolist()

@@ -325,9 +325,9 @@ def test_a_row_that_is_later_than_its_example_is_refused(tmp_path):
     for _, row in tables["customers"][1]:
         row.append(day(DAYS))
     keys = *SMALL, *shop_keys(write(tmp_path, tables))
-    with pytest.raises(UserError, match=r"dataset.ignore=\[last_seen\]"):
+    with pytest.raises(UserError, match=r"dataset.ignore=\[customers.last_seen\]"):
         run_for(*keys).stored  # noqa: B018
-    assert run_for(*keys, "dataset.ignore=[last_seen]").stored.graph.clock
+    assert run_for(*keys, "dataset.ignore=[customers.last_seen]").stored.graph.clock
 
 
 def test_a_labelled_row_is_an_example_at_its_own_time(tmp_path):
@@ -383,3 +383,45 @@ def test_the_next_message_is_ranked_above_the_baselines(cli, tmp_path):
     result = cli.train("task=link", "dataset=files", "dataset.path=mail")
     assert set(result["baselines"]) == {"popularity", "recency"}
     assert result["test"] > result["baselines"]["recency"] > 2 * result["baselines"]["popularity"]
+
+
+def with_visits(folder, header, cell):
+    tables = shop(orders=30)
+    rows = [(0, [cell(n), f"c{n % 30}", n % 7]) for n in range(90)]
+    tables["visits"] = [header, "customer_id", "pages"], rows
+    return *SMALL, *shop_keys(write(folder, tables))
+
+
+def test_a_log_that_begins_with_its_time_has_that_time_and_no_key(tmp_path):
+    spec = run_for(*with_visits(tmp_path, "when", day)).stored.schema.spec
+    assert spec["times"]["visits"] == ["when", "dates"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda n: 1_577_836_800 + 86_400 * n,
+        lambda n: day(n, "%Y%m%d120000"),
+        lambda n: day(n, "%Y-%m-%d 12:00:00 EST"),
+        lambda n: day(n) if n % 3 == 0 else "",
+    ],
+)
+def test_a_column_that_may_be_a_table_s_time_is_asked_about(tmp_path, cell):
+    with pytest.raises(UserError, match=r"dataset.time=\[visits.created\]"):
+        run_for(*with_visits(tmp_path, "created", cell)).stored  # noqa: B018
+
+
+def test_an_example_with_an_hour_does_not_see_the_rest_of_its_day(tmp_path):
+    def change(name, when, row):
+        return [row[0], f"{row[1]} 09:00", row[2]] if name == "churn" else row
+
+    data = run_for(*SMALL, *shop_keys(write(tmp_path, shop(), change))).stored
+    orders = data.schema.types.nodes_of(data.schema.types.names.index("orders"))
+    assert (data.graph.clock.nodes[orders.start : orders.stop] % 86_400 > 86_399).all()
+
+
+def test_a_labelled_row_that_joins_two_others_is_an_event(tmp_path):
+    tables = shop()
+    del tables["churn"]
+    data = run_for(*SMALL, f"dataset.path={write(tmp_path, tables)}", "dataset.label=count").stored
+    assert data.train.time.max() < data.val.time.min()

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from gnnscale.api import tables as in_memory
 from gnnscale.errors import Note, UserError
@@ -29,14 +29,27 @@ def load(run: str | Path, *overrides: str, **tables: Any) -> "Model":
     return Model(run, *overrides, **tables)
 
 
+class _Scratch:
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="gnnscale-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def _forget(store: Path, lease: IO[bytes]) -> None:
+    from gnnscale.store.pruning import remove_if_unused
+
+    lease.close()
+    remove_if_unused(store)
+
+
 class Model:
     """Its methods return what the commands of their names write. Any thread may call them."""
 
     def __init__(self, run: str | Path, *overrides: str, **tables: Any) -> None:
         self.directory = Path(run).absolute()
-        self._scratch = Path(tempfile.mkdtemp(prefix="gnnscale-"))
-        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
-        changes = [*in_memory.saved(self._scratch, tables), *overrides]
+        self._scratch = _Scratch()
+        self._borrowed: list[_Scratch] = []  # of earlier models, whose tables this one reads
+        self._changes = changes = [*overrides, *in_memory.saved(self._scratch.path, tables)]
         with _as_a_guest():
             import torch
 
@@ -48,15 +61,25 @@ class Model:
             if on_gpu and not torch.cuda.is_available():
                 raise UserError("hardware=cuda needs an NVIDIA GPU, and found none. Remove it.")
             self._trained = Trained(request, torch.device("cuda" if on_gpu else "cpu"))
-            with torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []):
+            with torch.random.fork_rng(devices=[]):
                 self._trained.load()
             with torch.no_grad():
                 self._trained.keep_answers()
-        self._id_types = in_memory.id_types(self._trained.parts.stored.schema)
+        stored = self._trained.parts.stored
+        self._id_types = in_memory.id_types(stored.schema)
+        if any(self._scratch.path.iterdir()):  # nothing can ask for this prepared graph again
+            weakref.finalize(self, _forget, cast(Path, stored.store), cast(IO[bytes], stored.lease))
 
     def with_graph(self, *overrides: str, **tables: Any) -> "Model":
         """The same weights on a newer graph. This model goes on answering for its own."""
-        return Model(self.directory, *overrides, **tables)
+        keys = {
+            word.partition("=")[0].removeprefix("dataset.") for word in overrides
+        } | tables.keys()
+        is_whole = not keys.isdisjoint({"path", "data", "tables"})
+        kept = [word for word in self._changes if not (is_whole and word.startswith("dataset"))]
+        model = Model(self.directory, *kept, *overrides, **tables)
+        model._borrowed = [] if is_whole else [self._scratch, *self._borrowed]
+        return model
 
     def predict(
         self,
@@ -73,7 +96,7 @@ class Model:
 
         trained = self._trained
         with _as_a_guest():
-            question = question_of(self._scratch, nodes, embeddings, top, pairs, time)
+            question = question_of(self._scratch.path, nodes, embeddings, top, pairs, time)
             question.check_for_prediction(trained.subject)
             table = pa.concat_tables(predictions(trained, question))
         return in_memory.with_id_types(table, trained.schema, self._id_types)
@@ -82,7 +105,7 @@ class Model:
         from gnnscale.serving.scoring import scores
 
         with _as_a_guest():
-            return scores(self._trained, question_of(self._scratch, pairs=pairs), all)
+            return scores(self._trained, question_of(self._scratch.path, pairs=pairs), all)
 
     def explain(
         self,
@@ -96,7 +119,7 @@ class Model:
         from gnnscale.serving.explanation import explanation
 
         with _as_a_guest():
-            question = question_of(self._scratch, nodes, False, top, pairs, time)
+            question = question_of(self._scratch.path, nodes, False, top, pairs, time)
             table = explanation(self._trained, question, split)
         return in_memory.with_id_types(
             table, self._trained.schema, self._id_types if question.nodes else {}
@@ -119,7 +142,7 @@ def question_of(
         nodes = listed.tolist() if hasattr(listed, "tolist") else listed
     rows = getattr(pairs, "tolist", lambda: pairs)()  # an array's
     if isinstance(rows, list | tuple):
-        if not rows or any(isinstance(row, str) or len(row) != 2 for row in rows):
+        if not rows or any(not isinstance(row, list | tuple) or len(row) != 2 for row in rows):
             raise UserError("pairs= takes a table, or a list such as [(source, target), ...].")
         pairs = {name: [str(row[n]) for row in rows] for n, name in enumerate(("source", "target"))}
     return Question(

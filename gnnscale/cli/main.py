@@ -14,6 +14,7 @@ def main() -> None:
     arguments = sys.argv[1:]
     name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and not Hydra's printer
     if sys.stdout is None:  # closed, so the next file to be opened would take its place
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
         os.dup2(sys.stdout.fileno(), 1)

@@ -143,7 +143,8 @@ class Parts:
             data = _without_labels(data, schema)
         model = self._settle(self.plan.model, data)
         self.task.attach(data, lambda rows, width: self.placement.table(rows, width))
-        torch.manual_seed(self.config.seed)
+        if not self.trained_on:
+            torch.manual_seed(self.config.seed)
         of_edges = (
             {"edge_width": edge_width_of(schema)} if model.options.get("edge_features") else {}
         )

@@ -143,7 +143,7 @@ def quoted(override: str, sweeping: bool = False) -> str:
     key, _, value = override.partition("=")
     is_folder = key in FOLDER_KEYS  # these may use Hydra's ${...}; a user's file is just a name
     is_literal = (
-        re.fullmatch(r"'.*'|\".*\"|\[.*\]|\{.*\}|[\d_,]*|null|true|false|range\(.*\)", value)
+        re.fullmatch(r"'.*'|\".*\"|\[.*\]|\{.*\}|[\d_,]*|null|[Tt]rue|[Ff]alse|range\(.*\)", value)
         and not is_folder
     )
     if key.lstrip("+") in PATH_KEYS and value[:1].isdigit():  # a name such as 2024_01
@@ -193,7 +193,6 @@ def apply(tree: dict[str, Any], changes: list[str], allowed: tuple[str, ...]) ->
 
 @contextmanager
 def explained() -> Iterator[None]:
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and not Hydra's printer
     try:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:

@@ -136,6 +136,11 @@ def _features(arrays: Arrays, nodes: int, training: np.ndarray) -> Iterable[np.n
     coded = Coded(f"{arrays.origin}'s features", values, codes)
     if not arrays.options.saved:
         spec.codes["node"] = coded.learn(training)
+    elif "node" not in spec.codes:
+        raise UserError(
+            f"The model was trained without node features, but {arrays.origin} has some. Give it "
+            "in the same form."
+        )
     encoding = spec.codes["node"]
     coded.use(encoding)
     if not any(encoding["codes"]):

@@ -173,6 +173,8 @@ def _labelled_type(origin: str, graph: Any, options: ReadOptions) -> str:
     labelled = [kind for kind in kinds if "y" in graph[kind] and options.label in (None, kind)]
     if options.saved and (types := options.saved.types):
         labelled = [kind for kind in kinds if kind == types.names[types.labelled]]
+    elif options.subject != "nodes":
+        labelled = kinds[:1]
     if len(labelled) != 1:
         raise UserError(
             f"{origin}: exactly one node type must have labels 'y'. Name it with dataset.label, "

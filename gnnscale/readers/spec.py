@@ -26,10 +26,12 @@ class Spec:
     with_words: dict[str, list[str]] = field(default_factory=dict)  # numbers, where those are gaps
     times: dict[str, list[str]] = field(default_factory=dict)  # each table's column and its form
     dated_by: dict[str, str] = field(default_factory=dict)  # the key, where a table has none
+    whole_days: list[str] = field(default_factory=list)  # see `end_days`
+    last_event: float | None = None  # of the relation that is predicted
     untrained: list[str] = field(default_factory=list)  # types with no row in the training period
     examples: str | None = None  # the name of the file of labelled nodes
     example_key: list[str] = field(default_factory=list)  # its column of ids
-    hides_rows: bool = False  # whether training went without some held-out events
+    hides_rows: bool = False  # whether training went without some held-out rows
     past_labels: list[Encoding] = field(default_factory=list)  # that a timed edge tells others
     matrix: int | None = None  # the width of the features that come in a file beside the tables
     matrix_lists: str | None = None  # whether a .json holds vectors or sets

@@ -85,14 +85,16 @@ def _asks_for_listed(model: Trained) -> bool:
     return model.names_examples or not model.schema.spec["examples"]
 
 
-def at_time(model: Trained, nodes: torch.Tensor, time: float, are_named: bool) -> Examples:
+def at_time(
+    model: Trained, nodes: torch.Tensor, time: float, are_named: bool, may_be_none: bool = False
+) -> Examples:
     """Those that were there by then. One that is named may be new."""
     there_from = cast(Clock, model.parts.data.graph.clock).nodes[nodes]
     if not are_named:
         nodes = nodes[there_from < time]
     else:
         _check_there(model, nodes, torch.tensor(time, dtype=torch.float64))
-    if not len(nodes):
+    if not len(nodes) and not may_be_none:
         raise UserError("The graph has no such node before that time. Give a later --time.")
     return Examples(nodes, time=torch.full((len(nodes),), time, dtype=torch.float64))
 

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnscale.core.dataset import Examples
 from gnnscale.core.time import AGE_STEPS
 from gnnscale.engine.attribution import Attribution, Shares
 from gnnscale.errors import UserError
@@ -18,13 +19,12 @@ from gnnscale.readers import naming
 from gnnscale.readers.spec import Spec
 from gnnscale.runtime.console import say, track, warn
 from gnnscale.serving.asking import Asked, asked
-from gnnscale.serving.request import Question
+from gnnscale.serving.request import USUAL_TOP, Question
 from gnnscale.serving.trained import Trained
 from gnnscale.store.labels import Split
 from gnnscale.store.source import PAIRS
 from gnnscale.tasks.objectives import Classification, MultiLabel, Regression
 
-USUAL_TOP = 10
 MOST_EXAMPLES = 200  # of a split
 FEWEST_EXAMPLES = 10
 MOST_WORK = 2**26  # rows and edges, after which a split's sample is large enough
@@ -43,7 +43,7 @@ class Cause(NamedTuple):
 def explanation(model: Trained, question: Question, part: str | None) -> pa.Table:
     if question.top is not None and question.top < 1:
         raise UserError(f"--top is {question.top}, but must be 1 or more.")
-    is_named = bool(question.nodes or question.pairs)
+    is_named = question.nodes is not None or question.pairs is not None
     if is_named and part:
         raise UserError("--split is for columns over many examples. Remove it, or name none.")
     if model.subject in PAIRS and (question.nodes or (model.subject == "links" and not is_named)):
@@ -67,12 +67,18 @@ class Explainer:
         self.model = model
         self.top = top
         self.spec = Spec(**model.schema.spec)
-        self.attribution = Attribution(model.parts.inference, model.task)
+        self.attributions: dict[Trained, Attribution] = {}
+
+    def shares_of(self, example: Examples) -> Shares:
+        model = self.model.for_example(example)
+        if model not in self.attributions:
+            self.attributions[model] = Attribution(model.parts.inference, model.task)
+        return self.attributions[model](example, self._weights)
 
     def of_each(self, those: Asked) -> Iterator[tuple]:
         for place in track(range(len(those.examples)), "Explaining"):
             one = those[place : place + 1]
-            shares = self.attribution(one.examples, self._weights)
+            shares = self.shares_of(one.examples)
             name = " -> ".join(ids[0].as_py() for ids in one.ids(self.model).values())
             yield from self._strongest(name, self._columns(shares) | self._nodes(shares, one))
 
@@ -91,7 +97,7 @@ class Explainer:
         sizes: dict[Cause, float] = defaultdict(float)
         work = 0
         for place in track(range(len(those.examples)), "Explaining"):
-            shares = self.attribution(those.examples[place : place + 1], self._weights)
+            shares = self.shares_of(those.examples[place : place + 1])
             for cause, score in self._columns(shares).items():
                 sizes[cause] += abs(score)
             work += shares.work

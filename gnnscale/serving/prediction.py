@@ -12,14 +12,12 @@ from gnnscale.core.time import seeds_at
 from gnnscale.nn.pooling import PoolingHead
 from gnnscale.serving.asking import Asked, Columns, asked, at_time, time_of
 from gnnscale.serving.names import Named
-from gnnscale.serving.request import Question
+from gnnscale.serving.request import USUAL_TOP, Question
 from gnnscale.serving.trained import Trained
 from gnnscale.serving.truth import joined_names
 from gnnscale.store.source import PAIRS
 from gnnscale.tasks import GraphTask, LinkTask
 from gnnscale.tasks.objectives import MultiLabel, Regression, check_finite
-
-USUAL_TOP = 10
 
 
 @torch.no_grad()
@@ -58,7 +56,9 @@ def _top_lists(model: Trained, question: Question) -> Iterator[Columns]:
 def _nodes(model: Trained, named: Named, question: Question) -> Examples:
     nodes = torch.from_numpy(named.numbers(question.nodes))
     time = time_of(model, question)
-    return Examples(nodes) if time is None else at_time(model, nodes, time, bool(question.nodes))
+    if time is None:
+        return Examples(nodes)
+    return at_time(model, nodes, time, bool(question.nodes), named is not model.names.subject)
 
 
 def _embeddings_by_type(model: Trained, question: Question) -> Iterator[Columns]:
@@ -67,7 +67,7 @@ def _embeddings_by_type(model: Trained, question: Question) -> Iterator[Columns]
     for named in [names.subject] if question.nodes else names.types:
         examples = _nodes(model, named, question)
         done = 0
-        for rows in _embeddings(model, examples):
+        for rows in _embeddings(model, examples) if len(examples) else ():
             ids = named(examples.nodes[done : done + len(rows)].numpy())
             done += len(rows)
             kind = {"type": pa.repeat(named.kind, len(ids))} if model.schema.types else {}

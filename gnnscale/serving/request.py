@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gnnscale.config import overrides
+from gnnscale.config.groups import choice_tree
 from gnnscale.config.settings import Config, parse
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
@@ -14,6 +15,7 @@ from gnnscale.runs.folder import RunFolder
 _READING = "path edges nodes examples root features id source target weight _target_"
 _READING += " adjacency unlisted decimal dates quotes accept_changes members graph_id"
 CHANGEABLE = ("hardware", *(f"dataset.{key}" for key in _READING.split()))
+USUAL_TOP = 10
 
 
 class Request(NamedTuple):
@@ -73,11 +75,11 @@ class Question(NamedTuple):
 def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:
     keys = {word.partition("=")[0] for word in changes}
     device = "cuda" if "hardware=cuda" in changes else "cpu"
-    tree["hardware"] = overrides.composed([f"hardware={device}"])["hardware"]
+    tree["hardware"] = choice_tree("hardware", device)
     if keys & {"dataset.path", "dataset.edges"} and "path" not in tree["dataset"]:
         tree["dataset"] = _as_files(tree["dataset"])
     if "path" in tree["dataset"]:  # an earlier release's run lacks the later keys
-        tree["dataset"] = overrides.composed(["dataset=files"])["dataset"] | tree["dataset"]
+        tree["dataset"] = choice_tree("dataset", "files") | tree["dataset"]
     overrides.apply(
         tree, [word for word in changes if not word.startswith("hardware=")], CHANGEABLE
     )
@@ -111,7 +113,7 @@ def _as_files(dataset: dict[str, Any]) -> dict[str, Any]:
             "with dataset.normalize=false."
         )
     kept = {"directed", "half", *(field.name for field in fields(Augmentation))}
-    blank = overrides.composed(["dataset=files"])["dataset"]
+    blank = choice_tree("dataset", "files")
     return blank | {key: value for key, value in dataset.items() if key in kept}
 
 

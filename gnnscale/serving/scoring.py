@@ -1,14 +1,13 @@
 """Score a trained run on labels or edges that it has not learned from."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.links import VAL
-from gnnscale.core.schema import Timeline
 from gnnscale.engine.evaluation import evaluate
 from gnnscale.engine.ranks import Ranks
 from gnnscale.errors import UserError
@@ -77,7 +76,7 @@ def _new_links(model: Trained, question: Question) -> Examples:
         return asked(model, question).examples
     data = model.parts.data
     if data.graph.clock:
-        return _events_after(data, cast(Timeline, model.schema.timeline).last)
+        return _events_after(data, model.schema.spec["last_event"])
     raise UserError(
         "Which links are new? List those that the graph does not have yet in --pairs FILE."
     )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from gnnscale.jobs.summary import describe
 from gnnscale.runs import checkpoint
 from gnnscale.runs.folder import read_file
 from gnnscale.runs.upgrade import upgraded_weights
+from gnnscale.runtime.console import quietly
 from gnnscale.runtime.memory import Memory
 from gnnscale.serving.names import Names
 from gnnscale.serving.request import Request
@@ -25,20 +27,25 @@ from gnnscale.serving.transfer import (
     with_rows_of,
 )
 from gnnscale.serving.truth import Truth
-from gnnscale.tasks import NodeTask
+from gnnscale.tasks import EdgeTask, NodeTask
 from gnnscale.tasks.decision import Decision
 from gnnscale.tasks.pairs import PairTask
+from gnnscale.tasks.scorers import CHUNK_PAIRS
 
 MOST_KEPT = 2**27  # edges, and eight for each node, of a graph whose answers are made in advance
 
 
 class Trained:
+    keeps_answers = False
     kept: Tensor | None = None  # the output of each node of the labelled type
 
     def __init__(self, request: Request, device: torch.device) -> None:
         self.folder, self.schema, config, self.names_examples = request
         memory = Memory(None if config.hardware.on_gpu else config.hardware.budget)
         self.parts = build(config, Ranks(device=device), memory, trained_on=self.schema)
+        self.request = request
+        self.device = device
+        self.folds: dict[int, Trained] = {}
         self.subject = self.parts.plan.task.kind.subject
 
     def load(self) -> None:
@@ -72,6 +79,7 @@ class Trained:
         """One pass now, where that is affordable, and each answer is then a look-up."""
         parts = self.parts
         graph = parts.data.graph
+        self.keeps_answers = True
         if graph.clock or graph.edges + 8 * graph.nodes > MOST_KEPT:
             return
         if isinstance(self.task, PairTask):
@@ -87,6 +95,37 @@ class Trained:
 
     def outputs(self, examples: Examples) -> Iterator[Tensor]:
         """The head's, for each example, on the host."""
+        if not isinstance(self.task, EdgeTask):
+            yield from self._outputs(examples)
+            return
+        folds = self.task.folds_of(examples.nodes)
+        outputs = torch.empty(len(examples), len(self.schema.classes))
+        for fold in folds.unique().tolist():
+            places = (folds == fold).nonzero().squeeze(1)
+            outputs[places] = torch.cat(list(self._without(fold)._outputs(examples[places])))
+        yield from outputs.split(CHUNK_PAIRS)
+
+    def for_example(self, example: Examples) -> "Trained":
+        """On the graph that it may see."""
+        if not isinstance(self.task, EdgeTask):
+            return self
+        return self._without(int(self.task.folds_of(example.nodes)))
+
+    def _without(self, fold: int) -> "Trained":
+        if fold < 0:
+            return self
+        if fold not in self.folds:
+            other = Trained(self.request, self.device)
+            other.parts.stored = self.parts.stored
+            cast(EdgeTask, other.parts.task).fold = fold
+            with quietly(), torch.random.fork_rng(devices=[]):
+                other.load()
+            if self.keeps_answers:
+                other.keep_answers()
+            self.folds[fold] = other
+        return self.folds[fold]
+
+    def _outputs(self, examples: Examples) -> Iterator[Tensor]:
         parts = self.parts
         if self.kept is not None:
             yield self.kept[examples.nodes - parts.stored.schema.labelled_nodes.start].cpu()

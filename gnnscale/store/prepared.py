@@ -45,9 +45,9 @@ def load(source: Source) -> Dataset:
 
 def _load(source: Source) -> Dataset:
     stamp = source.stamp()
-    # Events are read anew for prediction, since training may have left some out.
-    is_of_events = source.trained_on and source.trained_on.spec.get("hides_rows")
-    if (saved := source.saved) and not is_of_events:
+    # Edges are read anew for prediction, since training may have left some out.
+    lacks_rows = source.trained_on and source.trained_on.spec.get("hides_rows")
+    if (saved := source.saved) and not lacks_rows:
         as_trained = _folder_of(replace(source, trained_on=None, resumed=None), stamp)
         if manifest.is_intact(as_trained):
             data = open_store(as_trained)

@@ -17,7 +17,7 @@ from gnnscale.tasks.objectives import Judged
 from gnnscale.tasks.options import Metric, Positive, Threshold
 from gnnscale.tasks.pairs import APART_SHARE, Draw, HeadName, Pairs, PairTask
 from gnnscale.transforms.holdout import HoldOut
-from gnnscale.transforms.relations import relation_named
+from gnnscale.transforms.relations import keys_of, relation_named
 
 SHRINKAGE = 5  # rows that a node's mean is taken to have had at the overall one
 
@@ -26,6 +26,7 @@ class EdgeTask(PairTask):
     """Rows that repeat a pair are each an example, and together one edge."""
 
     subject = "edges"
+    fold: int | None = None  # of the edges, that a trained model is not to see
 
     def __init__(
         self,
@@ -45,7 +46,7 @@ class EdgeTask(PairTask):
     def dataset(self, stored: Dataset) -> Dataset:
         relation = relation_named(stored, self.relation)
         if self.predicts:
-            return HoldOut(relation, keeps_all=True)(stored)
+            return HoldOut(relation, keeps_all=True, fold=self.fold)(stored)
         if stored.train.nodes.ndim != 2:
             raise UserError(
                 "task=edge needs an edge table with a column of labels. Use dataset=files, and "
@@ -57,6 +58,13 @@ class EdgeTask(PairTask):
         if self.learns_apart:
             train = train[ops.find_edges(data.links.apart, *train.nodes.T) >= 0]
         return replace(data, train=train, val=stored.val, test=stored.test)
+
+    def folds_of(self, pairs: Tensor) -> Tensor:
+        """A pair must not see its own edge, as it never did in training. -1 where it has none."""
+        links = self.links
+        is_edge = ops.find_edges(*links.targets_of(pairs[:, 0]), pairs[:, 1]) >= 0
+        folds = HoldOut(links.relation).folds_of(keys_of(pairs.numpy(), is_undirected=False))
+        return torch.from_numpy(folds.astype("int8")).where(is_edge & self.hides, -1)
 
     def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
         edges = chosen.nodes

@@ -37,10 +37,16 @@ class Evidence:
         self.balls = ops.Balls(self.graph)
         self.hops = hops
 
-    def of_pairs(self, pairs: Tensor) -> Tensor:
+    def of_pairs(self, pairs: Tensor, like: Tensor | None = None) -> Tensor:
+        """Each source is measured as in the pair that `like` numbers. Or else an edge's, which goes
+        without that edge, would stand out among its candidates'.
+        """
         is_edge = ops.find_edges(self.graph, *pairs.T) >= 0
         degrees = self.graph.degree[pairs] - is_edge.unsqueeze(1).float()
         closeness, *sizes = self.balls.around(pairs, self.hops).T
+        if like is not None:
+            degrees[:, 0] = degrees[like, 0]
+            sizes[0] = sizes[0][like]
         return self._columns(ops.overlaps(self.graph, pairs), closeness, [*degrees.T], sizes)
 
     def of_rows(self, sources: Tensor) -> Tensor:

@@ -182,7 +182,9 @@ class LinkTask(PairTask):
         evidence = None
         if self.evidence:
             pairs = torch.cat([edges, torch.cartesian_prod(edges[:, 0], candidates)])
-            evidence = self.evidence.of_pairs(pairs)
+            own = torch.arange(len(edges))
+            like = torch.cat([own, own.repeat_interleave(len(candidates))])
+            evidence = self.evidence.of_pairs(pairs, like)
         return Pairs(
             edges, edges=edges, evidence=evidence, candidates=candidates, is_known=is_known
         )

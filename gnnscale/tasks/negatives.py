@@ -9,6 +9,9 @@ from gnnscale import ops
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.links import TEST, VAL, Links
 from gnnscale.errors import UserError
+from gnnscale.transforms.holdout import TOO_DENSE
+
+MOST_ROUNDS = 50
 
 
 def are_edges(links: Links, pairs: Tensor) -> Tensor:
@@ -22,14 +25,16 @@ def drawn_negatives(links: Links, count: int, seed: int) -> Tensor:
     """Evenly among the pairs that no known edge joins."""
     generator = torch.Generator().manual_seed(seed)
     found = torch.empty(0, 2, dtype=torch.int32)
-    while len(found) < count:
+    for _ in range(MOST_ROUNDS):
         ends = [
             torch.randint(nodes.start, nodes.stop, (count + 100,), generator=generator)
             for nodes in (links.sources, links.targets)
         ]
         pairs = torch.stack(ends, 1).int()
         found = torch.cat([found, pairs[~are_edges(links, pairs) & (ends[0] != ends[1])]])
-    return found[:count]
+        if len(found) >= count:
+            return found[:count]
+    raise UserError(TOO_DENSE)
 
 
 def given_negatives(path: Path, data: Dataset) -> dict[int, Tensor]:

@@ -64,6 +64,7 @@ class PairTask(Task):
     def attach(self, data: Dataset, allocate: Allocate) -> None:
         assert data.links is not None
         self.links = data.links
+        self.nodes = data.graph.nodes  # with any virtual one
         self.training = data.train
         self.allocate = allocate
         self.evidence = None
@@ -75,14 +76,13 @@ class PairTask(Task):
         assert width is not None
         links = self.links
         outputs = len(self.objective.classes)
+        is_ordered = self.subject == "edges" or not links.is_undirected  # a row has a first end
         if self.head_name == "dot":
-            return DotHead(
-                width, outputs, not (links.is_undirected or links.is_bipartite), self.own_features
-            )
+            return DotHead(width, outputs, is_ordered and not links.is_bipartite, self.own_features)
         head = ProductHead(
             width,
             outputs,
-            not links.is_undirected,
+            is_ordered,
             self.head_width,
             self.evidence_width,
             self.by_cosine,
@@ -112,7 +112,7 @@ class PairTask(Task):
             return fitting[torch.randint(len(fitting), (count,), generator=generator)]
 
         edges = ops.in_edges(self._by_source, seeds)
-        _, rows = ops.relabel(seeds, edges.sources, self.links.messages.nodes)
+        _, rows = ops.relabel(seeds, edges.sources, self.nodes)
         within = cast(Tensor, edges.edge_ids)[rows < len(seeds)]
         if not len(within):
             return examples[:0]
@@ -139,6 +139,7 @@ class PairTask(Task):
         links = self.links
         relations = sorted({links.relation, links.reverse})
         hidden = ops.Hidden.among(links.messages, cast(Tensor, targets.edges), relations)
+        hidden = hidden._replace(nodes=self.nodes)
         shown: dict[Block, Block] = {
             block: ops.hide_edges(block, hidden) for block in dict.fromkeys(batch.blocks)
         }
@@ -188,9 +189,7 @@ class PairTask(Task):
         ids = pairs.nodes.flatten()
         if pairs.candidates is not None:
             ids = torch.cat([ids, pairs.candidates])
-        seeds, rows = ops.relabel(
-            ids[:0] if seeds is None else seeds, ids, self.links.messages.nodes
-        )
+        seeds, rows = ops.relabel(ids[:0] if seeds is None else seeds, ids, self.nodes)
         ends, candidates = rows.tensor_split([pairs.nodes.numel()])
         pairs = replace(pairs, nodes=ends.view(-1, 2))
         return seeds, pairs if pairs.candidates is None else replace(pairs, candidates=candidates)

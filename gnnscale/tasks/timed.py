@@ -71,6 +71,9 @@ class TimedEdgeTask(TimedPairTask, EdgeTask):
     def select(self, examples: Examples, items: Tensor, key: ops.Key) -> tuple[Tensor, Examples]:
         return self.as_targets(examples[items])
 
+    def folds_of(self, pairs: Tensor) -> Tensor:
+        return torch.full((len(pairs),), -1)
+
     def offsets(self, data: Dataset, overall: Tensor) -> dict[str, Tensor]:
         """From all of an end's earlier rows, as the model may read them."""
         rows = Examples.joined([data.train, data.val, data.test])

@@ -37,7 +37,7 @@ MOST_SCORES = 2**25  # of an event with a candidate, in a split
 MOST_IN_EPOCHS = 2**21
 CHUNK_SCORES = 2**18
 MOST_TESTED = 2**17
-MOST_NEGATIVES = 2**13
+MOST_NEGATIVES = 2**12
 REPEATING = 0.01  # of the training events, from which a pair that has met is still a candidate
 LAST = -1e4  # the score of a target that is not there yet
 
@@ -215,7 +215,7 @@ class TimedLinkTask(TimedPairTask, LinkTask):
         )
         rows = links.rows_of(sources, links.reverse)
         until = time.nextafter(time.new_tensor(NEVER)) if is_an_event else time
-        most = None
+        most: Tensor | int = 32 * len(candidates)  # a hub's past is not read for a few negatives
         if self.built_head.get_buffer("repeats"):
             most = ops.count_before(links.messages, rows, until)
             most -= ops.count_before(links.messages, rows, time)
@@ -233,7 +233,7 @@ class TimedLinkTask(TimedPairTask, LinkTask):
         columns = []
         for split in splits.unique_consecutive().tolist():
             events = examples[splits == split]
-            negatives = self.negatives[split][: max(len(events), 1000)]
+            negatives = self.negatives[split]
             own, others = (
                 of_pairs(each).where(self._is_there(each), LAST) for each in (events, negatives)
             )

@@ -22,6 +22,7 @@ from gnnscale.store.edge_features import find, read_carried, write_carried
 from gnnscale.store.source import EdgeChunk, row_ranges
 from gnnscale.transforms.relations import (
     Undirected,
+    copies_of,
     ends_of,
     keys_of,
     pairs_of,
@@ -33,6 +34,11 @@ MOST_TRAINING = 2**22  # edges that are examples; the rest only carry messages
 MOST_HELD_OUT = 2**20  # in a drawn split
 MOST_TAKEN = 20_000  # for validation, from the training edges of a split that has none
 MOST_DENSITY = 0.9
+TOO_DENSE = (
+    "Nearly every pair of nodes is joined, which leaves no others to tell them from. To predict a "
+    "value for each edge, use task=edge."
+)
+FOLDS = 5  # so that as many edges are missing as in a step
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class HoldOut:
     """The user's split is kept, where the dataset's examples are pairs. The rest is drawn.
 
     An edge goes with its reverse. The target relation of the result runs both ways, in a directed
-    graph through a twin.
+    graph through a twin. A relation that is a copy of it is dropped.
     """
 
     relation: int
@@ -49,6 +55,7 @@ class HoldOut:
     seed: int = 0
     apart_share: float = 0.0  # of the training edges, which are then the only examples
     keeps_all: bool = False  # for prediction
+    fold: int | None = None  # with that: but for the edges of this one
 
     def __call__(self, stored: Dataset) -> Dataset:
         graph = stored.graph
@@ -58,6 +65,8 @@ class HoldOut:
             keys, weights = pairs_of(graph, self.relation, reverse == self.relation)
             if self.keeps_all:
                 parts = np.full(len(keys), MESSAGE, np.int8)
+                for rows in row_ranges(len(keys), 1) if self.fold is not None else ():
+                    parts[rows][self.folds_of(keys[rows]) == self.fold] = TEST
             else:
                 parts = self._split(stored, keys, reverse == self.relation, folder)
 
@@ -71,8 +80,9 @@ class HoldOut:
 
             def every_edge() -> Iterator[EdgeChunk]:
                 yield from shown(self.relation, reverse)
+                own = [self.relation, reverse, *copies_of(stored, self.relation, reverse)]
                 for chunk in edges_of(graph) if graph.types else ():
-                    yield chunk.among(~np.isin(chunk.relation, (self.relation, reverse)))
+                    yield chunk.among(~np.isin(chunk.relation, own))
 
             write_adjacency(folder, every_edge(), graph.nodes, len(types.relations) if types else 1)
             np.save(folder / "apart.npy", np.c_[ends_of(keys[parts >= 0]), parts[parts >= 0]])
@@ -141,6 +151,9 @@ class HoldOut:
             parts[parts == TRAIN] = MESSAGE
         return parts
 
+    def folds_of(self, keys: np.ndarray) -> np.ndarray:
+        return self._draws(keys) % FOLDS
+
     def _draws(self, keys: np.ndarray) -> np.ndarray:
         """A number for each pair, the same in either direction."""
         words = keys_of(ends_of(keys), is_undirected=True).view(np.uint64)
@@ -161,10 +174,7 @@ def check_splittable(data: Dataset) -> None:
         )
     pairs = len(links.sources) * (len(links.targets) - (not links.is_bipartite))
     if edges > MOST_DENSITY * pairs / (1 + links.is_undirected):
-        raise UserError(
-            "Nearly every pair of nodes is joined, which leaves no others to tell them from. To "
-            "predict a value for each edge, use task=edge."
-        )
+        raise UserError(TOO_DENSE)
 
 
 def _are_among(keys: np.ndarray, given: np.ndarray) -> np.ndarray:

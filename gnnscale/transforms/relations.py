@@ -14,6 +14,8 @@ from gnnscale.store.cache import derived
 from gnnscale.store.source import EdgeChunk
 from gnnscale.store.spool import Spool
 
+SAME_PAIRS = 0.9
+
 
 @dataclass(frozen=True)
 class Undirected:
@@ -84,6 +86,26 @@ def with_twin(stored: Dataset, number: int) -> tuple[Types | None, int]:
             ):
                 return types, other
     return replace(types, relations=[*types.relations, twin]), len(types.relations)
+
+
+def copies_of(stored: Dataset, number: int, reverse: int) -> list[int]:
+    """The other relations that hold nearly the same pairs, either way, and so its held-out ones."""
+    graph = stored.graph
+    relations = graph.types.relations if graph.types else []
+    alike = [
+        other
+        for other, each in enumerate(relations)
+        if other not in (number, reverse) and {*each[::2]} == {*relations[number][::2]}
+    ]
+
+    def pairs(relation: int) -> np.ndarray:
+        return np.unique(keys_of(ends_of(pairs_of(graph, relation, False)[0]), True))
+
+    def is_copy(theirs: np.ndarray) -> bool:
+        return np.isin(theirs, ours).sum() >= SAME_PAIRS * max(len(ours), len(theirs), 1)
+
+    ours = pairs(number) if alike else np.empty(0)
+    return [other for other in alike if is_copy(pairs(other))]
 
 
 def pairs_of(graph: Graph, relation: int, is_undirected: bool) -> tuple[np.ndarray, np.ndarray]:

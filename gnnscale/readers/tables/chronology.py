@@ -1,11 +1,16 @@
 """When each node's row became known, and the split of examples by their times."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from gnnscale.core.schema import Timeline
 from gnnscale.core.time import ALWAYS, NEVER, spelled
 from gnnscale.errors import UserError
+from gnnscale.readers.names import stem_of
 from gnnscale.readers.spec import Spec
+from gnnscale.readers.tables.dates import DAY
 from gnnscale.readers.tables.edges import KeyEdges
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.structure import Structure
@@ -58,7 +63,7 @@ def _settle(nodes: Nodes, has_keys: bool, timing: Timing) -> None:
     """With no time, a row that refers to others may be an event to come. Any other just is."""
     if nodes.time is None:
         if nodes.table:
-            nodes.roles["time"].append("none, so every example sees its columns as they are now")
+            nodes.remarks.append("  it has no time, so every example sees it as it is now")
         return
     if timing.are_dates and not timing.options.saved:
         for column in [each for each in nodes.columns if is_later(each, nodes.time)]:
@@ -81,7 +86,7 @@ def check_not_before(nodes: Nodes, rows: np.ndarray, time: np.ndarray, origin: o
         raise UserError(
             f"{origin} names {nodes.ids.texts[rows[at]]} at a time before that of its row in "
             f"{nodes.path}. If '{column}' is not when a row there became known, say "
-            f"dataset.ignore=[{column}]; or else correct the time."
+            f"dataset.ignore=[{stem_of(nodes.path or Path())}.{column}]; or else correct the time."
         )
 
 
@@ -113,6 +118,29 @@ def node_times(structure: Structure) -> np.ndarray:
                 is_bare = ends >= nodes.rows
                 np.minimum.at(times[kind], ends[is_bare], time[is_bare])
     return np.concatenate(list(times.values()))
+
+
+def end_days(structure: Structure, timing: Timing, training: np.ndarray, own: set[str]) -> None:
+    """Where examples have hours, an event that has only a date is known once that day is over.
+
+    `own` are the tables that the examples are made of.
+    """
+    spec = timing.spec
+    keyed = {key[0] for key, each in structure.edges.items() if isinstance(each, KeyEdges)}
+    tables: dict[str, Any] = {kind: structure.nodes[kind] for kind in keyed}
+    tables |= {"__".join(key): each for key, each in structure.edges.items()}
+    has_hours = timing.are_dates and (training % DAY).any()
+    for title, table in tables.items():
+        if table.time is None or title in own:
+            continue
+        if (
+            has_hours
+            and not timing.options.saved
+            and not (table.time[np.isfinite(table.time)] % DAY).any()
+        ):
+            spec.whole_days.append(title)
+        if title in spec.whole_days:
+            table.time = table.time + (DAY - 1e-3)
 
 
 def timeline_of(structure: Structure, timing: Timing, training: np.ndarray) -> Timeline:

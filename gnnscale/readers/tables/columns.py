@@ -1,6 +1,7 @@
 """A table's column, and how its file writes numbers and dates."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, SupportsInt
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
+from gnnscale.readers.names import position, stem_of
 from gnnscale.readers.scaling import sampled
 from gnnscale.readers.tables.table import as_text, is_numeric
 
@@ -54,6 +56,14 @@ class Column:
 
     def _rows(self, places: Any) -> np.ndarray:
         return np.asarray(self.rows)[np.asarray(places)]
+
+    @property
+    def full_name(self) -> str:
+        return f"{stem_of(Path(self.origin))}.{self.name}"
+
+    def is_among(self, names: object) -> bool:
+        """In a key's list, by its name alone or as TABLE.COLUMN."""
+        return isinstance(names, list) and position([self.name, self.full_name], *names) is not None
 
     @property
     def texts(self) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gnnscale.readers.names import position, some
+from gnnscale.readers.names import some
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Encoding
 from gnnscale.readers.tables import features
@@ -71,7 +71,7 @@ def _learn(
     time = None if edges.time is None else edges.time[rows.kept if rows else slice(0, None, stride)]
     table = Nodes.of_columns("edge", columns, options)
     for column in columns:
-        if position([column.name], *options.ignore) is not None:
+        if column.is_among(options.ignore):
             table.take(column, "ignored")
         elif len(column.cells[:1000].unique()) == 1 == len(column.cells.unique()):
             table.take(column, "left out as constant")

@@ -88,7 +88,9 @@ def read_edge_rows(structure: Structure, timing: Timing, notes: list[str]) -> Ro
     if options.subject == "links":
         assert parts is not None
         whole = splits.complete(origin, parts)
-        return rows._replace(split=Split(parts["train"], parts.get("val", kept[:0]), whole.test))
+        given = Split(parts["train"], parts.get("val", kept[:0]), whole.test)
+        _hide_repeats(edges, rows, given, timing, notes)
+        return rows._replace(split=given)
     split = None if parts is None else splits.complete(origin, parts, rows.time)
     timing.spec.label = [column.name for column in edges.labels]
     labels = read_labels([column[kept] for column in edges.labels], split, options, notes)
@@ -98,6 +100,7 @@ def read_edge_rows(structure: Structure, timing: Timing, notes: list[str]) -> Ro
         notes.append(splits.drawn(options))
     split = splits.settled(origin, labels, split, options)
     _hide_early(edges, Split(*(kept[part] for part in split)), timing.spec, notes)
+    _hide_repeats(edges, rows, split, timing, notes)
     return rows._replace(labels=labels, split=split)
 
 
@@ -105,6 +108,7 @@ def _timed_links(key: Relation, edges: Edges, timing: Timing, notes: list[str]) 
     origin = str(edges.path)
     time = edges.time
     assert time is not None
+    timing.spec.last_event = float(np.nanmax(time))
     is_kept = edges.are_kept(with_loops=key[0] != key[2])
     if edges.has_split:
         kept = np.flatnonzero(is_kept)
@@ -135,10 +139,30 @@ def _hide_early(edges: Edges, split: Split, spec: Spec, notes: list[str]) -> Non
     until = edges.time[split.train].max()
     early = np.concatenate([part[edges.time[part] < until] for part in split[1:]])
     if len(early):
-        spec.hides_rows = True
-        edges.is_hidden = np.zeros(len(edges), bool)
-        edges.is_hidden[early] = True
+        _hide(edges, early, spec)
         notes.append(f"{len(early):,} held-out rows precede a training one, and carry no messages")
+
+
+def _hide_repeats(edges: Edges, rows: Rows, split: Split, timing: Timing, notes: list[str]) -> None:
+    """A pair's rows are one edge, whose weight and features must not take in a held-out row's."""
+    if timing.is_on:
+        return
+    pairs = rows.pairs
+    if rows.relation[0] == rows.relation[2] and not timing.options.directed:
+        pairs = np.sort(pairs, 1)
+    keys = np.ascontiguousarray(pairs).view(np.int64)[:, 0]
+    held_out = np.concatenate(split[1:])
+    repeats = held_out[np.isin(keys[held_out], keys[split.train])]
+    if len(repeats) and timing.options.subject == "links":
+        notes.append(f"{len(repeats):,} held-out rows repeat a training pair, and are left out")
+    if len(repeats) and (edges.columns or edges.weights is not None):
+        _hide(edges, rows.kept[repeats], timing.spec)
+
+
+def _hide(edges: Edges, rows: np.ndarray, spec: Spec) -> None:
+    spec.hides_rows = True
+    edges.is_hidden = np.zeros(len(edges), bool)
+    edges.is_hidden[rows] = True
 
 
 def _relation_with_rows(

@@ -61,7 +61,7 @@ class EdgeTable:
         self.by_kind = [[kind, f"{kind}_id"] if kinds[0] != kinds[1] else [] for kind in kinds]
         names = [options.source, options.target, *saved, *chain(*END_NAMES, *self.by_kind)]
         names += ["node_id", "node1", "id1", *WEIGHT_NAMES, *NEIGHBOUR_NAMES]
-        names += [options.graph_id, *names_of(options)]
+        names += [options.graph_id, *(str(name).rpartition(".")[2] for name in names_of(options))]
         if options.subject in PAIRS:
             names += [*listed(options.label), options.split, "split"]
         expected = {plain(name) for name in names if name and not str(name).isdecimal()}
@@ -86,16 +86,17 @@ class EdgeTable:
         )
         notation.usual_decimal = timing.spec.decimal
         notation.usual_dates = timing.spec.dates
-        self.peeked = {
+        self.columns = {
             Column(str(table.path), name, pa.chunked_array([cells]), replace(notation, found={})): n
             for n, (name, cells) in enumerate(zip(table.names, peek, strict=True))
             if n not in self.labels
             and position([name], self.options.source, self.options.target) is None
         }
         may_have_time = timing.is_on or self.options.subject in PAIRS
-        dated = timing.candidates(list(self.peeked)) if may_have_time and len(peek) > 2 else []
-        self.dates = [self.peeked[column] for column in dated]
+        dated = timing.candidates(list(self.columns)) if may_have_time and len(peek) > 2 else []
+        self.dates = [self.columns[column] for column in dated]
         self.time: int | None = None
+        self.is_timeless = False  # in a timed graph
         self.split = self._split_column(peek)
         self.weight = self._weight_column()
         self.graph = None if self.options.graph_id is None else table.find(self.options.graph_id)
@@ -119,9 +120,10 @@ class EdgeTable:
                 )
             self.others[self.table.names[self.weight]] = self.weight
             self.weight = None
-        free = [column for column, number in self.peeked.items() if number in self.others.values()]
+        free = [column for column, number in self.columns.items() if number in self.others.values()]
         if (column := timing.column(title, free)) is not None:
             self.time = self.others.pop(column.name)
+        self.is_timeless = column is None
 
     @property
     def uses_split(self) -> bool:
@@ -322,6 +324,8 @@ class EdgeTable:
             )
         if self.time is not None:
             roles.append(f"timed by {self.table.names[self.time]}")
+        elif self.is_timeless:
+            roles.append("with no time, so every example sees them")
         if self.split is not None and self.uses_split:
             roles.append(f"split by {self.table.names[self.split]}")
         if unused := [name for name, number in self.others.items() if number not in self.features]:

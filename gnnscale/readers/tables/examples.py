@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from gnnscale.errors import UserError
-from gnnscale.readers.names import position, some, words
+from gnnscale.readers.names import some, words
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.chronology import check_not_before
 from gnnscale.readers.tables.columns import Column, is_missing
 from gnnscale.readers.tables.ids import Ids, as_whole
-from gnnscale.readers.tables.keys import KEY_WORDS, names_table
+from gnnscale.readers.tables.keys import names_table
+from gnnscale.readers.tables.kinds import KEY_WORDS
 from gnnscale.readers.tables.nodes import ID_NAMES, LABEL_NAMES, Nodes
-from gnnscale.readers.tables.times import Timing, names_of
+from gnnscale.readers.tables.times import Timing, names_of, untaken
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.labels import Labels, Split
 
@@ -32,10 +33,10 @@ class NodeExamples:
         self.table = table = Nodes("example", path, options, spec, usual)
         if table.table and table.seems_headed and not table.table.has_header:
             table.take_header()
-        free = [each for each in table.columns if not _is_named(each, listed(options.label))]
+        free = [each for each in table.columns if not each.is_among(listed(options.label))]
         dated = timing.candidates(free)
         free = [each for each in free if each not in dated]
-        named = [each for each in free if _is_named(each, [*ID_NAMES, *spec.example_key])]
+        named = [each for each in free if each.is_among([*ID_NAMES, *spec.example_key])]
         keyed = [each for each in free if words(each.name)[-1] in KEY_WORDS]
         self.keys = list(dict.fromkeys([*named, *keyed])) or free[:1]
         repeats = any(len(key.cells.unique()) < len(key) for key in self.keys)
@@ -47,8 +48,7 @@ class NodeExamples:
                 problem = "but every example needs a time. Fill it in, or delete the row."
                 raise column.error(np.isnan(self.time).argmax(), problem)
         elif dated and options.time is None and not options.saved:
-            name = dated[0].name
-            table.remarks.append(f"  {name} is not taken as the time, unless dataset.time={name}")
+            table.remarks.append(untaken(dated[0].name))
 
     def match(self, nodes: dict[str, Nodes]) -> Nodes:
         """Find each row's node, and return those nodes' table."""
@@ -85,7 +85,7 @@ class NodeExamples:
         if (saved := self.options.saved) and saved.types:
             nodes = {"": nodes[saved.types.names[saved.types.labelled]]}
         own_names = [name for part in nodes.values() for name in part.roles.get("id", ())]
-        columns = [each for each in self.table.columns if _is_named(each, own_names)]
+        columns = [each for each in self.table.columns if each.is_among(own_names)]
         pairs = [
             (key, part) for key in dict.fromkeys([*self.keys, *columns]) for part in nodes.values()
         ]
@@ -118,10 +118,6 @@ class NodeExamples:
         for column in list(self.table.columns):
             self.table.take(column, "not read")
         return self.table.describe()
-
-
-def _is_named(column: Column, names: list) -> bool:
-    return position([column.name], *names) is not None
 
 
 def _share(key: Column, nodes: Nodes) -> float:

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
 from gnnscale.readers import checks
-from gnnscale.readers.names import plain, position, some
+from gnnscale.readers.names import plain, some
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.scaling import sampled
 from gnnscale.readers.spec import Encoding
@@ -23,10 +23,6 @@ from gnnscale.store.source import STRUCTURAL, Encoded
 Proposal = dict[Column, type[Encoder]]
 
 
-def _among(column: Column, names: object) -> bool:
-    return isinstance(names, list) and position([column.name], *names) is not None
-
-
 def propose_features(nodes: Nodes, options: FileOptions) -> Proposal:
     """In order of name, so that the order of a table's columns changes nothing."""
     proposal: Proposal = {}
@@ -34,11 +30,11 @@ def propose_features(nodes: Nodes, options: FileOptions) -> Proposal:
     names = set()
     for column in sorted(nodes.columns, key=lambda each: (len(plain(each.name)), plain(each.name))):
         found: type[Encoder] | str
-        if options.features in STRUCTURAL or (is_listed and not _among(column, options.features)):
+        if options.features in STRUCTURAL or (is_listed and not column.is_among(options.features)):
             found = "ignored"
-        elif _among(column, options.numeric):
+        elif column.is_among(options.numeric):
             found = Numbers
-        elif _among(column, options.categorical):
+        elif column.is_among(options.categorical):
             found = Categories
         else:
             found = propose_encoder(column, options)
@@ -60,7 +56,7 @@ def check_for_label(proposal: Proposal, labels: Labels, options: FileOptions) ->
     columns = [
         column
         for column in proposal
-        if not (_among(column, options.keep) or _among(column, options.features))
+        if not (column.is_among(options.keep) or column.is_among(options.features))
     ]
 
     def values(rows: np.ndarray, number: int) -> np.ndarray:

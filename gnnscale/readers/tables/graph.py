@@ -18,7 +18,7 @@ from gnnscale.readers.tables.matrices import with_matrix
 from gnnscale.readers.tables.members import graph_column
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.structure import Structure, read_structure
-from gnnscale.readers.tables.subjects import Labelled, read_labelled
+from gnnscale.readers.tables.subjects import Labelled, note_labelled_events, read_labelled
 from gnnscale.readers.tables.times import Timing
 from gnnscale.readers.typed import EdgePart, typed_graph
 from gnnscale.runtime.resident import release_freed
@@ -37,6 +37,8 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     structure = (read_linked if files.tables else read_structure)(options, files, spec, timing)
     nodes = structure.nodes
     _claim_named_columns(options, structure)
+    if options.subject == "nodes" and not examples:
+        note_labelled_events(structure, timing)
     if timing.is_on:
         chronology.date_rows(structure, timing)
         timing.check_names()
@@ -65,8 +67,10 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
         raw = typed_graph(origin, parts, links, subject.kind, labels, split, options.directed)
     raw.rows = labelled.placed(raw.types, own)
     if timing.is_on:
-        raw.timeline = chronology.timeline_of(structure, timing, labelled.training_times)
         chronology.hide_untrained(nodes, labelled.until, spec, notes, bool(options.saved))
+        own_tables = {subject.kind, spec.rows_of or "", *(spec.rows_of or "").split("__")[::2]}
+        chronology.end_days(structure, timing, labelled.training_times, own_tables)
+        raw.timeline = chronology.timeline_of(structure, timing, labelled.training_times)
         raw.node_time = chronology.node_times(structure)
     release_freed()  # or sorting the edges would come on top of it
     raw.other_ids = {
@@ -156,10 +160,13 @@ def _claim_named_columns(options: FileOptions, structure: Structure) -> None:
     tables = [part for part in structure.nodes.values() if part.table]
     firsts = [each.tables[0] for each in structure.edges.values() if isinstance(each, Edges)]
     of_edges = [name for table in firsts for name in table.others]
+    columns = [column for each in tables for column in each.columns]
+    columns += [column for each in firsts for column in each.columns]
     for key in ("ignore", "numeric", "categorical", "features", "edge_features"):
         names = getattr(options, key)
         for name in names if isinstance(names, list) and not options.trained_on else ():
-            if key != "features" and position(of_edges, name) is not None:
+            is_full = "." in str(name) and any(column.is_among([name]) for column in columns)
+            if is_full or (key != "features" and position(of_edges, name) is not None):
                 continue
             if key == "edge_features":
                 raise UserError(
@@ -169,9 +176,8 @@ def _claim_named_columns(options: FileOptions, structure: Structure) -> None:
             if tables and all(part.find(name) is None for part in tables):
                 tables[0].require(name, f"dataset.{key}")
     for part in tables:
-        for name in options.ignore:
-            if (column := part.find(name)) is not None:
-                part.take(column, "ignored")
+        for column in [each for each in part.columns if each.is_among(options.ignore)]:
+            part.take(column, "ignored")
 
 
 def _note_notation(spec: Spec, parts: list[Nodes]) -> None:

@@ -10,9 +10,10 @@ from gnnscale.readers.options import FileOptions
 from gnnscale.readers.tables.columns import Column, is_missing, matches
 from gnnscale.readers.tables.encoders import MOST_CATEGORIES
 from gnnscale.readers.tables.ids import Ids
+from gnnscale.readers.tables.kinds import KEY_WORDS
 from gnnscale.readers.tables.nodes import Nodes
+from gnnscale.readers.tables.times import holds_times, may_hold_times, names_of
 
-KEY_WORDS = ("id", "key", "uuid", "guid")
 LEAST_FOUND = 0.9  # of a key's cells, among the rows of the table that it refers to
 
 
@@ -55,6 +56,10 @@ class Keyed:
         named.sort(key=lambda column: words(column.name)[-1] not in KEY_WORDS)
         firsts = [each for each in nodes.columns[:2] if words(each.name) != ["column", "1"]][:1]
         firsts = [each for each in firsts if _stem(each.name) is not None or not _are_numbers(each)]
+        is_time = {each: holds_times(each) or may_hold_times(each) for each in firsts}
+        firsts = [
+            each for each in firsts if not (is_time[each] or each.is_among(names_of(options)))
+        ]
         wish = options.id.get(self.name) if isinstance(options.id, dict) else None
         self.is_named = bool(named) or wish is not None
         self.key = next(
@@ -90,7 +95,7 @@ def propose_keys(tables: dict[str, Keyed], options: FileOptions) -> dict[str, di
     keys: dict[str, dict[str, str]] = {name: {} for name in tables}
     for name, table in tables.items():
         for column in table.nodes.columns:
-            if position([column.name], *options.ignore, *options.categorical) is not None:
+            if column.is_among([*options.ignore, *options.categorical]):
                 continue
             other = given[column] if column in given else _referred(table, column, tables)
             if other is not None:
@@ -135,7 +140,8 @@ def _referred(table: Keyed, column: Column, tables: dict[str, Keyed]) -> Keyed |
         return owner if is_extension and _agree(table, column, owner) else None
     if named:
         other = next((each for each in named if each.share_of(column) >= LEAST_FOUND), None)
-        if other is None and _stem(column.name) is not None:
+        is_own_number = named == [table] and not table.share_of(column)  # as `order_number` is
+        if other is None and _stem(column.name) is not None and not is_own_number:
             share = named[0].share_of(column)
             raise _question(
                 table, column, named[:1], f"only {share:.0%} of its cells are keys there"

@@ -18,7 +18,8 @@ from gnnscale.readers.tables.text import Sentences, Tags, Words, tags_of
 EMPTY = "left out as empty"
 IDENTIFIER = "left out as identifiers (see dataset.numeric and dataset.categorical)"
 FEW_VALUES = 12  # with no more than this, a column is not taken for an identifier
-_KEY_WORDS = ("id", "key", "uuid", "guid", "code", "zip", "zipcode", "postcode", "phone")
+KEY_WORDS = ("id", "key", "uuid", "guid")
+_CODE_WORDS = (*KEY_WORDS, "code", "zip", "zipcode", "postcode", "phone")
 TIME_WORDS = {"ts", "time", "timestamp", "date", "at", "epoch", "datetime"}
 
 
@@ -30,7 +31,7 @@ def propose_encoder(column: Column, options: FileOptions) -> type[Encoder] | str
     if holds_dates(sample):
         return Dates
     written = spelling(column)
-    is_key = words(column.name)[-1] in _KEY_WORDS
+    is_key = words(column.name)[-1] in _CODE_WORDS
     if written == "list" and is_key:  # such as a phone number
         return IDENTIFIER
     if written == "list":

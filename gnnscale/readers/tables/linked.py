@@ -17,7 +17,8 @@ from gnnscale.readers.tables.columns import Column, is_missing
 from gnnscale.readers.tables.edge_table import LABEL_NAMES
 from gnnscale.readers.tables.edges import KeyEdges
 from gnnscale.readers.tables.ids import Ids, numbered
-from gnnscale.readers.tables.keys import KEY_WORDS, Keyed, propose_keys
+from gnnscale.readers.tables.keys import Keyed, propose_keys
+from gnnscale.readers.tables.kinds import KEY_WORDS
 from gnnscale.readers.tables.matching import ROW_NUMBERS
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.numbers import are_words
@@ -50,9 +51,7 @@ def _opened(name: str, files: GraphFiles, options: FileOptions, spec: Spec) -> N
     if nodes.table and not nodes.table.has_header:  # a database's tables have names for columns
         nodes.take_header()
     if not options.saved:
-        free = (
-            each for each in nodes.columns if position([each.name], *options.categorical) is None
-        )
+        free = (each for each in nodes.columns if not each.is_among(options.categorical))
         spec.with_words[name] = [column.name for column in free if _has_codes(column)]
     return nodes
 
@@ -61,7 +60,8 @@ def _has_codes(column: Column) -> bool:
     """Whether it holds numbers and a few words. In a database those are codes, and no slips."""
     sample = column.sample()
     is_key = words(column.name)[-1] in KEY_WORDS
-    return not is_key and 2 * are_words(sample).sum() < len(sample) and are_words(column).any()
+    is_numeric = 2 * are_words(sample).sum() < len(sample)
+    return bool(not is_key and is_numeric and are_words(column).any())
 
 
 def _without_words(nodes: Nodes, names: list[str]) -> None:

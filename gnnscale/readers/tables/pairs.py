@@ -18,7 +18,7 @@ from gnnscale.readers.tables.ids import Ids
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import parts_of_column
 from gnnscale.readers.tables.table import open_table
-from gnnscale.readers.tables.times import read_times
+from gnnscale.readers.tables.times import holds_times, read_times
 from gnnscale.store.ids import ids_of
 
 
@@ -46,9 +46,13 @@ class PairTable:
             for name, cells in zip(table.names, table.whole(), strict=True)
         ]
         places = [table.find(*(name for name in each if not name.isdecimal())) for each in names]
-        self.time_names = [*data.schema.spec.get("times", {}).get(title, [])[:1], "time"]
+        self.time = None
+        if data.schema.timeline:
+            self.time = table.find(*data.schema.spec["times"][title][:1], "time")
+            dated = (n for n, column in enumerate(self.columns) if n > 1 and holds_times(column))
+            self.time = next(dated, None) if self.time is None else self.time
         if None in places:
-            spoken_for = {"split", *map(plain, self.time_names)}
+            spoken_for = {"split", "" if self.time is None else plain(table.names[self.time])}
             others = [n for n, name in enumerate(table.names) if plain(name) not in spoken_for]
             if len(others) < 2 or (len(others) > 2 and table.has_header):
                 raise UserError(
@@ -78,8 +82,8 @@ class PairTable:
         return torch.from_numpy(np.concatenate(list(own.chunks(len(table)))))
 
     def times(self, data: Dataset) -> torch.Tensor | None:
-        """From a column named `time`, or as the edge table's is."""
-        number = self.table.find(*self.time_names)
+        """From a column named `time`, or as the edge table's is; or else one of dates."""
+        number = self.time
         if number is None or data.schema.timeline is None:
             return None
         self.columns[number].notation.usual_dates = data.schema.spec["dates"]

@@ -10,12 +10,13 @@ from gnnscale.errors import UserError
 from gnnscale.readers.finding import GraphFiles
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.tables.edge_rows import Rows, read_edge_rows
+from gnnscale.readers.tables.edges import KeyEdges
 from gnnscale.readers.tables.examples import NodeExamples
 from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
 from gnnscale.readers.tables.sets import read_sets
 from gnnscale.readers.tables.structure import Structure
 from gnnscale.readers.tables.targets import padded, read_targets
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.times import Timing, untaken
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import PAIRS, Encoded, ExampleRows, Sets
 
@@ -94,6 +95,23 @@ def read_labelled(
     return labelled
 
 
+def note_labelled_events(structure: Structure, timing: Timing) -> None:
+    """A labelled row that joins two others is an event, which has a date or refers to one."""
+    options = timing.options
+    if timing.is_on or options.saved or options.time is not None or options.split == "random":
+        return
+    nodes = _labelled_type(options, structure.nodes)
+    keys = [key for key, each in structure.edges.items() if isinstance(each, KeyEdges)]
+    referred = [structure.nodes[key[2]] for key in keys if key[0] == nodes.kind]
+    has_labels = nodes.find(*(listed(options.label)[:1] or LABEL_NAMES)) is not None
+    if not keys or not has_labels:
+        return
+    dated = [column for each in (nodes, *referred) for column in timing.candidates(each.columns)]
+    timing.note_events(bool(dated) and (len(referred) > 1 or options.split == "time"))
+    if dated and not timing.is_on:
+        nodes.remarks.append(untaken(dated[0].name))
+
+
 def _own_times(nodes: Nodes) -> np.ndarray:
     if nodes.time is None:
         raise UserError(
@@ -127,9 +145,12 @@ def _of_examples(
         labels, split = examples.of_nodes(labels, split, len(labelled.nodes))
     labelled.labels = labels
     labelled.split = split
-    for name in spec.label or ():
-        if (column := labelled.nodes.find(name)) is not None and not name.isdecimal():
-            labelled.nodes.take(column, "left out as the label")
+    # Another table's labels may be about days that an example has yet to see.
+    names = [name for name in spec.label or () if not name.isdecimal()]
+    for nodes in structure.nodes.values():
+        copies = (each for each in nodes.columns if each.is_among(names))
+        for column in [each for each in copies if not each.is_among(timing.options.keep)]:
+            nodes.take(column, "left out as the label (see dataset.keep)")
     labelled.notes = examples.describe()
     _check_has_labels(labelled, timing)
     return labelled

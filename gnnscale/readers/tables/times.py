@@ -12,8 +12,8 @@ from gnnscale.readers.names import plain, position, some, words
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables import dates
-from gnnscale.readers.tables.columns import Column, Notation, is_missing, joined
-from gnnscale.readers.tables.kinds import TIME_WORDS
+from gnnscale.readers.tables.columns import Column, Notation, is_missing, joined, matches
+from gnnscale.readers.tables.kinds import KEY_WORDS, TIME_WORDS
 from gnnscale.readers.tables.numbers import parse, spelling
 from gnnscale.store.source import row_ranges
 from gnnscale.store.spool import Spool
@@ -21,6 +21,11 @@ from gnnscale.store.spool import Spool
 # Numbers that count these parts of a second since 1970 are taken to lie within 1979 to 2096.
 PER_SECOND = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 LIKELY_SECONDS = 3e8, 4e9
+MOST_BLANK = 0.2  # of a column that is taken for the time unasked
+_DIGITS = {
+    r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3 \4:\5:\6",
+    r"^(\d{4})(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3",
+}
 _FIX = "Correct the cell, or name another column with dataset.time."
 
 
@@ -36,8 +41,9 @@ def form_of(column: Column) -> str | None:
     except UserError:
         return None
     low, high = np.quantile(values, [0.02, 0.98], method="nearest")
-    has_months = np.isin(values // 100 % 100, range(1, 13)).all() and (values % 100 < 32).all()
-    if 1.8e7 < low <= high < 2.2e7 and has_months:
+    days = values // 10**6 if low > 1e13 else values  # the hour may follow
+    has_months = np.isin(days // 100 % 100, range(1, 13)).all() and (days % 100 < 32).all()
+    if has_months and 1.8e7 < days.min() <= days.max() < 2.2e7:
         return "digits"
     first, last = LIKELY_SECONDS
     fitting = (name for name, n in PER_SECOND.items() if first * n < low and high < last * n)
@@ -57,6 +63,22 @@ def holds_times(column: Column) -> bool:
     return is_named and form_of(column) not in (None, "numbers")
 
 
+def may_hold_times(column: Column) -> bool:
+    """Whether it looks like them, though it is not plain that it does."""
+    if words(column.name)[-1] in KEY_WORDS:
+        return False
+    sample = column.sample(200)
+    has_dates = 2 * matches(
+        sample.texts, r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\b\d\d?[-/.]\d\d?[-/.]\d{4}"
+    )
+    is_short = len(sample) and pc.max(pc.utf8_length(sample.texts)).as_py() < 48
+    is_named = words(column.name)[-1] in ("date", "at", "datetime")
+    form = form_of(column)
+    is_flag = len(sample.cells.unique()) < 3
+    is_dated = bool(is_short) and has_dates.sum() > len(sample)
+    return is_dated or form not in (None, "numbers") or (is_named and not is_flag)
+
+
 def times_of(column: Column, form: str) -> np.ndarray:
     """NaN where a cell is missing."""
     spool = Spool(np.float64)
@@ -69,9 +91,9 @@ def _parsed(column: Column, part: Column, form: str) -> np.ndarray:
     if form == "dates":
         return dates.seconds(part, dates.date_order(column), _FIX)
     if form == "digits":
-        spaced = pc.replace_substring_regex(
-            joined(part.texts), r"^(\d{4})(\d\d)(\d\d).*", r"\1-\2-\3"
-        )
+        spaced = joined(part.texts)
+        for pattern, spelled in _DIGITS.items():
+            spaced = pc.replace_substring_regex(spaced, pattern, spelled)
         part = Column(part.origin, part.name, spaced, part.notation, part.rows)
         return dates.seconds(part, "day_first", _FIX)
     values = parse(part, spelling(column) or "point", _FIX)[:, 0]
@@ -139,9 +161,10 @@ class Timing:
 
     def candidates(self, columns: Sequence[Column]) -> list[Column]:
         """The named ones, or else those that hold times."""
-        named = [each for each in columns if _is_among(each, names_of(self.options))]
-        free = (each for each in columns if not _is_among(each, self.options.ignore))
-        return named or list(filter(holds_times, free))
+        named = [each for each in columns if each.is_among(names_of(self.options))]
+        free = (each for each in columns if not each.is_among(self.options.ignore))
+        in_full = [each for each in named if each.full_name in map(str, names_of(self.options))]
+        return in_full or named or list(filter(holds_times, free))
 
     def column(self, title: str, columns: Sequence[Column]) -> Column | None:
         """`title` is the table's, in the spec."""
@@ -157,14 +180,27 @@ class Timing:
             return columns[at]
         found = self.candidates(columns)
         if len(found) > 1:
-            names = [column.name for column in found]
-            others = [name for name in names_of(self.options) if position(names, name) is None]
-            raise UserError(
-                f"{found[0].origin}: from when is a row known? It could be {some(names)}. Name "
-                f"one, as in dataset.time=[{','.join([*map(str, others), names[0]])}]; or go "
-                "without times, by dataset.time=false."
-            )
+            problem = f"from when is a row known? It could be {some([each.name for each in found])}"
+            raise self._question(found[0], problem, "go without times, by dataset.time=false")
+        if found and found[0].is_among(names_of(self.options)):
+            return found[0]
+        options = self.options
+        spoken_for = [*options.ignore, *options.numeric, *options.categorical]
+        free = (each for each in columns if not each.is_among(spoken_for))
+        if found:  # one that few rows have is more often an end, such as a cancellation
+            doubtful = found[0] if is_missing(found[0].cells).mean() > MOST_BLANK else None
+        else:
+            doubtful = next(filter(may_hold_times, free), None)
+        if doubtful is not None:
+            problem = f"a row may be known only from its '{doubtful.name}' on"
+            raise self._question(doubtful, problem, f"say dataset.ignore=[{doubtful.full_name}]")
         return found[0] if found else None
+
+    def _question(self, column: Column, problem: str, other_fix: str) -> UserError:
+        names = ",".join([*map(str, names_of(self.options)), column.full_name])
+        return UserError(
+            f"{column.origin}: {problem}. Name it, as in dataset.time=[{names}]; or {other_fix}."
+        )
 
     def read(self, title: str, column: Column) -> np.ndarray:
         form = self.spec.times.setdefault(title, [column.name, form_of(column) or "dates"])[1]
@@ -177,19 +213,19 @@ class Timing:
     def check_names(self) -> None:
         used = [name for name, _ in self.spec.times.values()]
         for name in () if self.options.saved else names_of(self.options):
-            if position(used, name) is None:
+            if position(used, name, str(name).partition(".")[2]) is None:
                 raise UserError(
                     f"No table has a column '{name}' that is free for dataset.time. Name one that "
                     "holds dates or numbers."
                 )
 
 
+def untaken(name: str) -> str:
+    return f"  {name} is no time here, so examples see later rows, unless dataset.time={name}"
+
+
 def names_of(options: FileOptions) -> list:
     return [] if isinstance(options.time, bool) else listed(options.time)
-
-
-def _is_among(column: Column, names: list) -> bool:
-    return position([column.name], *names) is not None
 
 
 def is_later(column: Column, times: np.ndarray) -> bool:

@@ -100,7 +100,7 @@ def _hits(k: list[int], share: list[float]) -> Figure:
 
 def _trials(search: Record) -> Figure:
     figure, axes = _axes()
-    metric = search.best and search.best.metric
+    metric = search.best.metric if search.best else None
     scale = 100 if is_share(metric) else 1
     scored = [
         (each.number, scale * each.val, each) for each in search.trials if each.val is not None

@@ -45,7 +45,8 @@ def _trained(survey: Survey, network: Network) -> Settings:
     steps = math.ceil(survey.labels / batch)
     epochs = min(math.ceil(network.steps / steps), MOST_EPOCHS)
     limit = {"train.max_steps": MOST_STEPS} if steps > MOST_STEPS else {}
-    training = {"sampler": "neighbor", "sampler.batch_size": batch, "sampler.fanouts": 16}
+    fanout = 16 if survey.task == "link" else 8
+    training = {"sampler": "neighbor", "sampler.batch_size": batch, "sampler.fanouts": fanout}
     return network.keys | training | one_cycle(epochs) | limit
 
 
@@ -56,7 +57,7 @@ def samplers(survey: Survey) -> list[str]:
 def contenders(survey: Survey) -> Iterator[Settings]:
     """The default, with each of a few changes."""
     first = _trained(survey, _network_for(survey))
-    yield first | {"sampler.fanouts": 32}
+    yield first | {"sampler.fanouts": 2 * first["sampler.fanouts"]}
     yield first | {"model.layers": 3 - first["model.layers"]}
     yield first | {"model.hidden": 2 * first["model.hidden"], "model.dropout": 0.4}
     yield first | {"model.ids": not first.get("model.ids")}

@@ -7,13 +7,17 @@ import re
 import shutil
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from gnnscale.config import overrides
 from gnnscale.runs.folder import RunFolder
 from gnnscale.runs.report import plots
+from gnnscale.runs.report.plots import keep_in_range
 from gnnscale.runs.report.rows import compare, find_runs
 from gnnscale.runs.result import GraphSize, PeakMemory, Result
+
+from support import small_npz
 
 HOSTILE = "=<script>alert(1)</script> $x^ | [red]"
 
@@ -106,3 +110,22 @@ def test_runs_of_different_classes_are_not_seeds_of_one_setting(runs):
     config.write_text(config.read_text().replace("gnnscale.sampling.Neighbor", "mine.Coin"))
     comparison = compare(find_runs([runs / "0", runs / "1"]))
     assert (comparison.keys, len(comparison.rows)) == (["sampler._target_"], 2)
+
+
+def test_each_dataset_has_its_own_table_metric_and_plots(cli, tmp_path):
+    graph = small_npz(tmp_path, y=np.linspace(0, 1, 8), x=np.eye(8, dtype=np.float32))
+    keys = "model=sage", "train.epochs=2"
+    cli.train("dataset=karate", *keys, name="runs/classes")
+    cli.train("dataset=files", f"dataset.path={graph}", *keys, name="runs/numbers")
+    tables = cli("report", "runs", "-o", "page.html").stdout.split("\n\n")
+    assert ["test %" in table for table in tables] == ["Mean R²" not in table for table in tables]
+    assert len(tables) == 2 and max(map(len, "\n".join(tables).splitlines())) <= 100
+    page = (tmp_path / "page.html").read_text()
+    for title in ("Beside the baselines", "Confusion matrix", "By class", "Errors against truth"):
+        assert title in page
+
+
+def test_an_axis_keeps_to_its_metric_s_range():
+    assert keep_in_range("accuracy", 95, 102) == (95, 100)
+    assert keep_in_range("r2", -3, 1.2) == (-3, 1)
+    assert keep_in_range("rmse", -0.1, 200) == (0, 200)

@@ -62,9 +62,11 @@ def accuracy_against_memory(rows: Sequence[Row]) -> Figure:
     axes.set(xscale="log", xlabel="working memory (MiB)", ylabel=_score_title(rows[0]))
     spread = max(map(_memory, rows)) / min(map(_memory, rows))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if spread > 4 else range(1, 10)))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(0.15, 0.1)
+    if spread < 2:  # or a fraction of a MiB would look like a difference
+        axes.set_xlim(min(map(_memory, rows)) / 1.5, max(map(_memory, rows)) * 1.5)
     axes.set_ylim(keep_in_range(rows[0].metric, *axes.get_ylim()))
     axes.legend(loc="lower right")
     _name_points(axes, [*edge, *(row for row in rows if row not in edge and len(rows) <= NAMED)])

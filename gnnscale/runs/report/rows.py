@@ -124,10 +124,16 @@ class Comparison:
 
 
 def _title(row: Row, shown: Callable[[str], str]) -> str:
-    words = [
-        shown(value) if key in ("dataset", "dataset.path") else f"{key[8:]}={shown(value)}"
-        for key, value in row.setting.items()
-        if key.startswith("dataset") and key != "dataset.metric" and value not in ("", "[]", *_OFF)
+    keys = {
+        key: shown(value) for key, value in row.setting.items() if value not in ("", "[]", *_OFF)
+    }
+    keys.pop("dataset.metric", None)
+    name = keys.pop("dataset", "")
+    words = [*filter(None, [keys.pop("dataset.path", name)])]
+    words += [
+        f"{key.partition('.')[2]}={value}"
+        for key, value in keys.items()
+        if key.startswith("dataset.")
     ]
     return " ".join(words) or name_of(row.metric)
 

@@ -74,7 +74,7 @@ def test_a_pyg_graph_trains_from_memory(tmp_path, capsys):
     data = Data(x, torch.tensor(edges.to_numpy().T), y=torch.tensor(nodes.fraud == "yes").long())
     result = gnnscale.train(*QUICK, data=data, directory=tmp_path / "run", progress=True)
     assert result["test"] > 0.9 and "epoch 2" in capsys.readouterr().out
-    assert gnnscale.load(result["directory"]).predict(3)["id"].to_pylist() == [3]
+    assert gnnscale.load(result["directory"]).predict(3).to_pylist()[0]["label"] == int(data.y[3])
 
 
 def test_a_loaded_model_leaves_torch_alone_and_serves_threads(run):
@@ -203,3 +203,20 @@ def test_load_works_inside_a_hydra_program_and_newer_graphs_add_up(run):
     with hydra.initialize(version_base="1.3"):
         model = gnnscale.load(run, nodes=nodes, edges=edges)
     assert model.with_graph(edges=edges[:100]).predict()["id"].to_pylist() == nodes.id.tolist()
+
+
+def test_an_edge_s_row_is_known_among_newer_rows_of_its_pair(tmp_path):
+    random = np.random.default_rng(0)
+
+    def payments():
+        table = pd.DataFrame(random.integers(8, size=(300, 2)), columns=["source", "target"])
+        return table.assign(amount=random.random(300), label=random.integers(2, size=300))
+
+    old, new = payments(), payments()
+    old.to_csv(tmp_path / "edges.csv", index=False)
+    keys = "task=edge", "dataset=files", f"dataset.edges={tmp_path / 'edges.csv'}", "model=sage"
+    model = gnnscale.load(saved_run(tmp_path / "run", *keys, "train.epochs=1"))
+    parts = model.with_graph(edges=pd.concat([new, old[::-1]])).predict()["split"].to_pylist()
+    assert parts == [None] * 300 + model.predict()["split"].to_pylist()[::-1]
+    with pytest.raises(gnnscale.UserError, match="other units"):
+        model.predict(pairs=new.assign(amount=100 * new.amount))

@@ -144,7 +144,10 @@ def test_two_dates_are_asked_about_and_the_later_one_is_no_feature(tmp_path):
     assert [each["name"] for each in spec["columns"]["orders"]] == ["amount"]
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%b %d, %Y", "%Y%m%d", "%s", "%s000"])
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d/%m/%Y", "%m/%d/%Y", "%b %d, %Y", "%Y%m%d", "%d-%b-%y %I.%M.%S %p", "%s", "%s000"],
+)
 def test_a_time_may_be_spelled_in_any_usual_way(tmp_path, spelling):
     def respelled(name, when, row):
         moment = dt.datetime.fromisoformat(row[2]).replace(tzinfo=dt.UTC)
@@ -425,3 +428,10 @@ def test_a_labelled_row_that_joins_two_others_is_an_event(tmp_path):
     del tables["churn"]
     data = run_for(*SMALL, f"dataset.path={write(tmp_path, tables)}", "dataset.label=count").stored
     assert data.train.time.max() < data.val.time.min()
+
+
+def test_an_event_with_only_a_month_is_seen_once_that_is_over(tmp_path):
+    data = run_for(*with_visits(tmp_path, "month", lambda n: day(n, "%Y-%m"))).stored
+    first = data.schema.types.nodes_of(data.schema.types.names.index("visits")).start
+    february = dt.datetime(2020, 2, 1, tzinfo=dt.UTC).timestamp()
+    assert february - 1 < data.graph.clock.nodes[first] < february

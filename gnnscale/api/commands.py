@@ -29,7 +29,7 @@ def train(
     from gnnscale.config.overrides import new_directory
     from gnnscale.runs.folder import RunFolder
 
-    _check_texts(overrides)
+    in_memory.check_texts(overrides)
     folder = RunFolder(Path(directory or new_directory()).absolute())
     named = []
     if any(table is not None for table in tables.values()):
@@ -65,7 +65,7 @@ def predict(
 
     from gnnscale.runs.folder import RunFolder
 
-    _check_texts(overrides)
+    in_memory.check_texts(overrides)
     with tempfile.TemporaryDirectory() as scratch:
         question = question_of(Path(scratch), nodes, embeddings, top, pairs, time)
         output = Path(scratch) / "predictions.parquet"
@@ -82,11 +82,6 @@ def predict(
     schema = RunFolder(Path(run)).read_schema()
     assert schema is not None
     return in_memory.with_id_types(table, schema, in_memory.id_types(schema))
-
-
-def _check_texts(overrides: tuple[object, ...]) -> None:
-    if not all(isinstance(override, str) for override in overrides):
-        raise UserError('Give each override as a text of its own, such as "seed=1".')
 
 
 def _command(arguments: list[str], shows_progress: bool) -> None:

@@ -46,6 +46,9 @@ class Model:
     """Its methods return what the commands of their names write. Any thread may call them."""
 
     def __init__(self, run: str | Path, *overrides: str, **tables: Any) -> None:
+        in_memory.check_texts(overrides)
+        if not isinstance(run, str | Path):
+            raise UserError('Give the run by its directory, such as result["directory"].')
         self.directory = Path(run).absolute()
         self._scratch = _Scratch()
         self._borrowed: list[_Scratch] = []  # of earlier models, whose tables this one reads
@@ -72,6 +75,7 @@ class Model:
 
     def with_graph(self, *overrides: str, **tables: Any) -> "Model":
         """The same weights on a newer graph. This model goes on answering for its own."""
+        in_memory.check_texts(overrides)
         keys = {
             word.partition("=")[0].removeprefix("dataset.") for word in overrides
         } | tables.keys()
@@ -139,7 +143,9 @@ def question_of(
     if nodes is not None:
         is_one = isinstance(nodes, str) or not isinstance(nodes, Iterable)
         listed: Any = [nodes] if is_one else nodes
-        nodes = listed.tolist() if hasattr(listed, "tolist") else listed
+        nodes = listed.tolist() if hasattr(listed, "tolist") else list(listed)
+        if getattr(listed, "ndim", 1) > 1 or any(isinstance(node, bool) for node in nodes):
+            raise UserError("nodes= takes a list or column of ids, and not a table or a mask.")
     rows = getattr(pairs, "tolist", lambda: pairs)()  # an array's
     if isinstance(rows, list | tuple):
         if not rows or any(not isinstance(row, list | tuple) or len(row) != 2 for row in rows):

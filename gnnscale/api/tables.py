@@ -1,6 +1,7 @@
 """Tables and graphs in memory become files, which are then read as any others are."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,17 @@ if TYPE_CHECKING:
     from gnnscale.core.schema import Schema
 
 KEYS = ("nodes", "edges", "examples", "members", "tables", "data")
+LABEL = "(label)"  # as a key among the kinds of id
 MARK = b"gnnscale"  # in the metadata of a table that came from memory
 
 
 def saved(folder: Path, given: Mapping[str, Any]) -> list[str]:
     """Write them into the folder, and return the overrides that name them."""
     if unknown := given.keys() - KEYS:
-        raise TypeError(f"There is no argument {min(unknown)}. Tables are: {', '.join(KEYS)}.")
+        raise UserError(
+            f"There is no argument {min(unknown)}. Tables are {', '.join(KEYS)}; a setting is a "
+            'text, such as "dataset.label=fraud".'
+        )
     given = {key: value for key, value in given.items() if value is not None}
     if "data" in given and len(given) > 1:
         raise UserError("data= is a whole graph. Give either that, or tables.")
@@ -43,6 +48,14 @@ def saved(folder: Path, given: Mapping[str, Any]) -> list[str]:
         else:
             words.append(f"dataset.{key}={_quoted(save_table(folder / f'{key}.parquet', value))}")
     return words
+
+
+def check_texts(overrides: tuple[object, ...]) -> None:
+    if not all(isinstance(override, str) for override in overrides):
+        raise UserError(
+            'Give each override as a text of its own, such as "seed=1", and each table by its '
+            "name, such as edges=frame."
+        )
 
 
 def _is_column(value: Any) -> bool:
@@ -111,14 +124,19 @@ def _from_pandas(frame: Any) -> "pa.Table":
 def _saved_graph(path: Path, data: Any) -> Path:
     import torch
 
-    if not hasattr(data, "stores"):
-        raise UserError(f"data= takes a PyG Data or HeteroData, and not a {type(data).__name__}.")
-    torch.save(data.clone().detach().cpu(), path)
+    is_one = hasattr(data, "stores")
+    graphs = [data] if is_one or not hasattr(data, "__getitem__") else list(data)
+    if not graphs or not all(hasattr(graph, "stores") for graph in graphs):
+        raise UserError(
+            f"data= takes a PyG Data or HeteroData, or a list of Data; not a {type(data).__name__}."
+        )
+    copies = [graph.clone().detach().cpu() for graph in graphs]
+    torch.save(copies[0] if is_one else copies, path)
     return path
 
 
 def id_types(schema: "Schema") -> dict[str, "pa.DataType"]:
-    """For each type of node and for graphs, that of the ids that came from memory."""
+    """Of what came from memory: the ids of each type of node and of graphs, and the label."""
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -126,7 +144,7 @@ def id_types(schema: "Schema") -> dict[str, "pa.DataType"]:
     kinds = schema.types.names if schema.types else ["node"]
     paths = [Path(name) for name in schema.inputs if Path(name).exists()]
     if [path.name for path in paths] == ["graph.pt"]:
-        return dict.fromkeys([*kinds, "graph"], pa.int64())
+        return dict.fromkeys([*kinds, "graph", LABEL], pa.int64())
     tables = {path: parquet.read_schema(path) for path in paths if path.suffix == ".parquet"}
     tables = {path: each for path, each in tables.items() if MARK in (each.metadata or ())}
 
@@ -136,6 +154,7 @@ def id_types(schema: "Schema") -> dict[str, "pa.DataType"]:
         return next(found, None)
 
     types = {"graph": type_of(spec.get("graph_id"), "nodes") or type_of("example", "members")}
+    types[LABEL] = type_of(next(iter(spec.get("label") or ()), None), "examples", "nodes")
     for title, ends in spec.get("ends", {}).items():
         own = title.split("__")[::2] if len(kinds) == 1 or title != "node__edge__node" else kinds
         for kind, name in zip(own, ends, strict=False):
@@ -155,12 +174,13 @@ def with_id_types(table: "pa.Table", schema: "Schema", types: Mapping[str, Any])
         relation = graph.relations[schema.split_relation or 0]
         ends = graph.names[relation.source], graph.names[relation.destination]
         kinds = {"id": graph.names[graph.labelled], "source": ends[0], "target": ends[1]}
-    if "type" in table.column_names and len(table["type"].unique()) > 1:
+    names = table.column_names
+    if "embedding_0" in names and "type" in names and len(table["type"].unique()) > 1:
         del kinds["id"]
-    for place, name in enumerate(table.column_names[:2]):
+    if schema.label_kind == "classes":
+        kinds |= dict.fromkeys(("prediction", "label"), LABEL)
+    for place, name in enumerate(names):
         if (wanted := types.get(kinds.get(name, ""))) is not None:
-            try:
+            with suppress(pa.ArrowException):
                 table = table.set_column(place, name, table[name].cast(wanted))
-            except pa.ArrowException:
-                continue
     return table

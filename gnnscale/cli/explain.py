@@ -32,7 +32,8 @@ def main(arguments: list[str]) -> None:
     last = None
     for row in table.slice(0, SHOWN_ROWS).to_pylist():
         if row["id"] != last:
-            say(last := row["id"], "bold")
+            last = row["id"]
+            say(": for ".join(filter(None, (last, row["prediction"]))), "bold")
         kind = "" if row["type"] == "node" else f" ({row['type']})"
         say(f"  {row['score']:+10.4f}  {row['kind']:8}  {row['name']}{kind}")
     if len(table) > SHOWN_ROWS:

@@ -97,9 +97,10 @@ def _located(key: str, name: Any, folder: str | None) -> Any:
         return {str(part): _located(key, file, folder) for part, file in name.items()}
     if isinstance(name, list):
         return [_located(key, file, folder) for file in name]
-    for place in (Path(folder or "", str(name)), Path(str(name)).expanduser()):
-        # os.path never raises. A sheet is named as if its workbook were a folder.
-        is_sheet = os.path.isfile(place.parent) and workbook.file_of(place)  # noqa: PTH113
-        if os.path.exists(place) or is_sheet:  # noqa: PTH110
-            return str(place.absolute())
+    places = [Path(folder or "", str(name)), Path(str(name)).expanduser()]
+    # os.path never raises. A sheet is named as if its workbook were a folder.
+    found = [place for place in places if os.path.exists(place)]  # noqa: PTH110
+    found += [each for each in places if os.path.isfile(each.parent) and workbook.file_of(each)]  # noqa: PTH113
+    if found:
+        return str(found[0].absolute())
     raise UserError(f"dataset.{key}={name} does not exist. Check the path.")

@@ -24,11 +24,12 @@ CAVEAT = re.compile(
 def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
     graph = data.graph
     schema = data.schema
+    width = max(schema.types.widths) if schema.types else schema.features
     form = " (sparse)" if isinstance(data.features, SparseRows) else ""
     of_edges = f", and {schema.edge_features:,} for each edge" if schema.edge_features else ""
     say(
         f"{name}: {graph.nodes:,} nodes, {graph.edges:,} directed edges (mean degree "
-        f"{graph.edges / graph.nodes:.1f}), {schema.features:,} features{form}{of_edges}",
+        f"{graph.edges / graph.nodes:.1f}), {width:,} features{form}{of_edges}",
         "bold",
     )
     if data.listed is not None and data.listed.indptr is not None:

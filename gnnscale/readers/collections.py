@@ -138,8 +138,8 @@ def _features(arrays: Arrays, nodes: int, training: np.ndarray) -> Iterable[np.n
         spec.codes["node"] = coded.learn(training)
     elif "node" not in spec.codes:
         raise UserError(
-            f"The model was trained without node features, but {arrays.origin} has some. Give it "
-            "in the same form."
+            f"The model was trained on no array of node features, but {arrays.origin} has one. "
+            "Give the graphs in the form of the training."
         )
     encoding = spec.codes["node"]
     coded.use(encoding)

@@ -82,7 +82,8 @@ def as_trained(
 
 def _in_classes(labels: Labels, trained: Schema, notes: list[str]) -> Labels:
     def key(name: str) -> str:
-        return name.casefold().removesuffix(".0")
+        name = name.casefold().removesuffix(".0")
+        return {"true": "1", "false": "0"}.get(name, name)
 
     classes = trained.classes
     is_regression = labels.kind == "regression"

@@ -26,7 +26,7 @@ class Spec:
     with_words: dict[str, list[str]] = field(default_factory=dict)  # numbers, where those are gaps
     times: dict[str, list[str]] = field(default_factory=dict)  # each table's column and its form
     dated_by: dict[str, str] = field(default_factory=dict)  # the key, where a table has none
-    whole_days: list[str] = field(default_factory=list)  # see `end_days`
+    rounded_to: dict[str, str] = field(default_factory=dict)  # see `end_periods`
     last_event: float | None = None  # of the relation that is predicted
     untrained: list[str] = field(default_factory=list)  # types with no row in the training period
     examples: str | None = None  # the name of the file of labelled nodes

@@ -13,6 +13,7 @@ from gnnscale.core.schema import Timeline
 from gnnscale.errors import UserError
 from gnnscale.readers.tables.pairs import PairTable
 from gnnscale.readers.tables.times import one_time
+from gnnscale.runtime.console import warn
 from gnnscale.serving.request import Question
 from gnnscale.serving.trained import Trained
 from gnnscale.serving.transfer import missing_edge_columns
@@ -67,7 +68,9 @@ def asked(model: Trained, question: Question) -> Asked:
     time = time_of(model, question)
     listed = model.parts.stored.listed
     if model.subject in PAIRS:
-        return _pairs(model, question, time)
+        return asked_pairs(model, question)
+    if question.time is not None and model.names_examples:
+        raise UserError("dataset.examples has times of its own. Remove it, or remove --time.")
     numbers = model.names.subject.numbers(question.nodes)
     if time is None:
         return Asked.of_rows(model, numbers)
@@ -112,9 +115,10 @@ def _check_there(model: Trained, nodes: torch.Tensor, time: torch.Tensor) -> Non
                 raise UserError(f"The row of {name} is later than the time asked for. Ask later.")
 
 
-def _pairs(model: Trained, question: Question, time: float | None) -> Asked:
+def asked_pairs(model: Trained, question: Question, are_links: bool = False) -> Asked:
     """Those in a file, or else each row of the edge table."""
     data = model.parts.data
+    time = time_of(model, question)
     has_columns = bool(model.schema.example_features)
     if question.pairs is None:
         if data.listed is None or not len(data.listed):
@@ -124,12 +128,21 @@ def _pairs(model: Trained, question: Question, time: float | None) -> Asked:
         if question.time is not None:
             raise UserError("Each row has its own time. Name pairs for --time with --pairs.")
         return Asked.of_rows(model, np.arange(len(data.listed)))
-    table = PairTable(question.pairs, data, "--pairs", [each.ids for each in model.names.ends])
-    examples = Examples(table.pairs, features=table.features(data) if has_columns else None)
+    table = PairTable(
+        question.pairs, data, "--pairs", [each.ids for each in model.names.ends], are_links
+    )
+    if are_links:
+        table.check_are_links()
+        if table.unknown:
+            warn(f"{table.unknown:,} pairs name a node that the graph lacks, and are left out.")
+        if time is not None and table.time is None:
+            raise UserError(f"{question.pairs} needs each link's time. Add a column 'time'.")
+    own = table.features(data, not model.is_strict) if has_columns else None
+    examples = Examples(table.pairs, features=own)
     if time is None:
         return Asked(examples)
     times = torch.full((len(examples),), time, dtype=torch.float64)
-    if question.time is None and (own := table.times(data)) is not None:
-        times = own.where(~own.isnan(), time)
+    if question.time is None and (given := table.times(data)) is not None:
+        times = given.where(~given.isnan(), time)
     _check_there(model, table.pairs, times.unsqueeze(1))
     return Asked(replace(examples, time=times))

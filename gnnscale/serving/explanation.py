@@ -1,6 +1,6 @@
 """Which columns and neighbours drove a prediction, and which columns matter over a split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -30,7 +30,7 @@ FEWEST_EXAMPLES = 10
 MOST_WORK = 2**26  # rows and edges, after which a split's sample is large enough
 SCHEMA = pa.schema(
     {"id": pa.string(), "kind": pa.string(), "name": pa.string()}
-    | {"score": pa.float64(), "type": pa.string()}
+    | {"score": pa.float64(), "type": pa.string(), "prediction": pa.string()}
 )
 
 
@@ -76,11 +76,15 @@ class Explainer:
         return self.attributions[model](example, self._weights)
 
     def of_each(self, those: Asked) -> Iterator[tuple]:
+        seen: Counter[str] = Counter()
         for place in track(range(len(those.examples)), "Explaining"):
             one = those[place : place + 1]
             shares = self.shares_of(one.examples)
             name = " -> ".join(ids[0].as_py() for ids in one.ids(self.model).values())
-            yield from self._strongest(name, self._columns(shares) | self._nodes(shares, one))
+            seen[name] += 1
+            name += f" ({seen[name]})" if seen[name] > 1 else ""
+            scores = self._columns(shares) | self._nodes(shares, one)
+            yield from ((*row, self.explained) for row in self._strongest(name, scores))
 
     def of_split(self, part: str) -> Iterator[tuple]:
         """Each column's mean size, over a sample."""
@@ -104,7 +108,8 @@ class Explainer:
             if work > MOST_WORK and place + 1 >= FEWEST_EXAMPLES:
                 break
         say(f"from {place + 1:,} of the {len(rows):,} examples of the {part} split")
-        return self._strongest(part, {cause: size / (place + 1) for cause, size in sizes.items()})
+        means = {cause: size / (place + 1) for cause, size in sizes.items()}
+        return ((*row, None) for row in self._strongest(part, means))
 
     def _weights(self, outputs: Tensor) -> Tensor:
         """The predicted class against the others; the likeliest label; or the first number."""
@@ -112,6 +117,7 @@ class Explainer:
         chosen = outputs.argmax() if isinstance(objective, MultiLabel) else torch.tensor(0)
         if isinstance(objective, Classification):
             chosen = objective.choices(outputs[None].cpu(), self.model.decision)[0]
+        self.explained = objective.classes[chosen]
         weights = F.one_hot(chosen, len(outputs)).to(outputs)
         if isinstance(objective, Classification):
             return weights - (1 - weights) / (len(outputs) - 1)

@@ -8,11 +8,12 @@ import torch
 
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.links import VAL
+from gnnscale.core.time import ALWAYS
 from gnnscale.engine.evaluation import evaluate
 from gnnscale.engine.ranks import Ranks
 from gnnscale.errors import UserError
 from gnnscale.runtime.console import say, warn
-from gnnscale.serving.asking import Asked, asked
+from gnnscale.serving.asking import Asked, asked_pairs
 from gnnscale.serving.request import Question
 from gnnscale.serving.trained import Trained
 from gnnscale.store.identity import is_known_by_ids
@@ -25,11 +26,14 @@ from gnnscale.tasks.objectives import Judged
 def scores(model: Trained, question: Question, takes_all: bool) -> dict[str, Any]:
     """With the keys of a run's result."""
     if question.pairs and model.subject != "links":
-        raise UserError("--pairs is for a run with task=link. Name labels with dataset.path.")
+        raise UserError(
+            "Here --pairs is for a run with task=link. Name the labelled rows with dataset.path "
+            "or dataset.edges."
+        )
     objective = model.task.objective
     baselines = {}
     if isinstance(model.task, LinkTask):
-        data = model.task.tested_on(model.parts.data, _new_links(model, question))
+        data = model.task.tested_on(model.parts.data, _new_links(model, question, takes_all))
         (judged,) = evaluate(model.parts.inference, model.task, [data.test], Ranks())
         baselines = model.task.baselines(data)
     else:
@@ -70,16 +74,26 @@ def _judged(model: Trained, takes_all: bool) -> Judged:
     return evaluate(lambda _, each: model.outputs(each), model.task, [examples], Ranks())[0]
 
 
-def _new_links(model: Trained, question: Question) -> Examples:
-    """Those in a file; or in a timed graph, the events since the run's last row."""
-    if question.pairs:
-        return asked(model, question).examples
+def _new_links(model: Trained, question: Question, takes_all: bool) -> Examples:
+    """Those in a file; or in a timed graph, the events since the run's last one."""
     data = model.parts.data
-    if data.graph.clock:
-        return _events_after(data, model.schema.spec["last_event"])
-    raise UserError(
-        "Which links are new? List those that the graph does not have yet in --pairs FILE."
+    if not question.pairs and not data.graph.clock:
+        raise UserError(
+            "Which links are new? List those that the graph does not have yet in --pairs FILE."
+        )
+    last = ALWAYS if takes_all else model.schema.spec.get("last_event", ALWAYS)
+    links = (
+        asked_pairs(model, question, True).examples if question.pairs else _events_after(data, last)
     )
+    if links.time is not None and (is_old := links.time <= last).any():
+        say(f"{int(is_old.sum()):,} events up to the run's last one are left out")
+        links = links[~is_old]
+    if not len(links):
+        raise UserError(
+            "There is no event after the run's last one. Give newer ones, or score these anyway "
+            "with --all."
+        )
+    return links
 
 
 def _events_after(data: Dataset, last: float) -> Examples:
@@ -90,8 +104,4 @@ def _events_after(data: Dataset, last: float) -> Examples:
     relations = len(graph.types.relations) if graph.types else 1
     is_own = rows % relations == data.links.relation
     pairs = torch.stack([graph.indices[places], (rows // relations).int()], 1)[is_own]
-    if not len(pairs):
-        raise UserError(
-            "The graph has no event after the run's last one. Name a newer one with dataset.path."
-        )
     return Examples(pairs, time=data.graph.clock.edges[places][is_own])

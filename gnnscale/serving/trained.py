@@ -45,6 +45,7 @@ class Trained:
         self.parts = build(config, Ranks(device=device), memory, trained_on=self.schema)
         self.request = request
         self.device = device
+        self.is_strict = not config.dataset.options.get("accept_changes")
         self.folds: dict[int, Trained] = {}
         self.subject = self.parts.plan.task.kind.subject
 
@@ -57,9 +58,8 @@ class Trained:
         describe(parts.config.dataset.name, parts.stored, self.subject)
         structural = parts.plan.augmentation.structural_kind(parts.stored, trained)
         check_transfer(parts.stored, structural, trained)
-        is_strict = not parts.config.dataset.options.get("accept_changes")
         given = parts.stored.schema
-        if is_strict and not trained.timeline:  # an earlier time has fewer
+        if self.is_strict and not trained.timeline:  # an earlier time has fewer
             check_edges_remain(given, trained)
         network = parts.network
         lacks_columns = given.mean_degree and given.edge_features != trained.edge_features
@@ -69,7 +69,7 @@ class Trained:
             weights = upgraded_weights(weights, network.state_dict())
             if not network.inputs.nodes.is_empty:
                 nodes = network.inputs.nodes
-                weights = with_rows_of(nodes, weights, parts.stored, trained, is_strict)
+                weights = with_rows_of(nodes, weights, parts.stored, trained, self.is_strict)
             network.load_state_dict(weights)
         network.eval().requires_grad_(False)
         self.task = parts.task

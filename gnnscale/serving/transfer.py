@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from gnnscale.core.dataset import Dataset
@@ -82,9 +83,12 @@ def with_rows_of(
     """The weights, with what they hold for each node moved to this graph's nodes of those ids."""
     saved = {name: weights[NODE_ROWS + name] for name in nodes.state_dict()}
     if data.schema.structure_checksum != trained.structure_checksum and is_strict:
-        shared = int((nodes.rows_in(saved["hashes"]) >= 0).sum())
-        if not has_ids(data) or 2 * shared < len(saved["hashes"]):
-            doubt = "lacks most of those ids" if has_ids(data) else "has only row numbers for ids"
+        is_kept = torch.isin(saved["hashes"], nodes.hashes.cpu())
+        by_type = is_kept.tensor_split(trained.types.starts[1:-1] if trained.types else 1)
+        if not has_ids(data) or any(2 * each.sum() < len(each) for each in by_type):
+            doubt = "has only row numbers for ids"
+            if has_ids(data):
+                doubt = "lacks most of those ids" + " of one type" * (len(by_type) > 1)
             raise UserError(
                 "The model keeps embeddings or labels for the nodes that it was trained on, and "
                 f"this graph {doubt}. Train again on it, or say dataset.accept_changes=true if "

@@ -39,7 +39,7 @@ def write_sets(folder: Path, raw: RawGraph, sets: Sets, graph: Graph) -> bool:
 def _described(raw: RawGraph, sets: Sets, node: int, owner: int) -> str:
     name = node if raw.ids is None else raw.ids[node]
     if owner < 0:
-        return f"node {name}, which is in no graph,"
+        return f"node {name} (of no graph)"
     return f"node {name} of graph {owner if sets.ids is None else sets.ids[owner]}"
 
 

@@ -25,7 +25,12 @@ def pick(survey: Survey, config: Config) -> Recipe:
     if is_free(config):
         return Recipe(_trained(survey, network), reason)
     depth = depth_of(config.sampler.tree()) or network.keys["model.layers"]
-    return Recipe(network.keys | {"model.layers": depth}, reason)
+    fanouts = {"sampler.fanouts": _fanout(survey)} if config.sampler.name == "neighbor" else {}
+    return Recipe(network.keys | {"model.layers": depth} | fanouts, reason)
+
+
+def _fanout(survey: Survey) -> int:
+    return 16 if survey.task == "link" else 8
 
 
 def _network_for(survey: Survey) -> Network:
@@ -45,8 +50,11 @@ def _trained(survey: Survey, network: Network) -> Settings:
     steps = math.ceil(survey.labels / batch)
     epochs = min(math.ceil(network.steps / steps), MOST_EPOCHS)
     limit = {"train.max_steps": MOST_STEPS} if steps > MOST_STEPS else {}
-    fanout = 16 if survey.task == "link" else 8
-    training = {"sampler": "neighbor", "sampler.batch_size": batch, "sampler.fanouts": fanout}
+    training = {
+        "sampler": "neighbor",
+        "sampler.batch_size": batch,
+        "sampler.fanouts": _fanout(survey),
+    }
     return network.keys | training | one_cycle(epochs) | limit
 
 

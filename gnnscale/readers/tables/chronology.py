@@ -57,6 +57,13 @@ def _inherit(nodes: Nodes, keys: list[tuple[KeyEdges, Nodes]], timing: Timing) -
     usual = timing.spec.dated_by.setdefault(nodes.kind, usual)
     nodes.time = np.where(np.isnan(times[usual]), np.nan, latest)
     nodes.roles["time"].append(f"that of its {usual}")
+    origin = next(other for key, other in keys if key.name == usual)
+    is_event = any(role.startswith("key to") for role in origin.roles)
+    if not is_event and nodes.rows > origin.rows:
+        nodes.remarks.append(
+            f"  WARNING: it has no time of its own, so all its rows for one of {origin.kind} are "
+            "seen at once"
+        )
 
 
 def _settle(nodes: Nodes, has_keys: bool, timing: Timing) -> None:
@@ -120,8 +127,8 @@ def node_times(structure: Structure) -> np.ndarray:
     return np.concatenate(list(times.values()))
 
 
-def end_days(structure: Structure, timing: Timing, training: np.ndarray, own: set[str]) -> None:
-    """Where examples have hours, an event that has only a date is known once that day is over.
+def end_periods(structure: Structure, timing: Timing, training: np.ndarray, own: set[str]) -> None:
+    """An event that has only a month is known once that is over; likewise a day, given hours.
 
     `own` are the tables that the examples are made of.
     """
@@ -129,18 +136,23 @@ def end_days(structure: Structure, timing: Timing, training: np.ndarray, own: se
     keyed = {key[0] for key, each in structure.edges.items() if isinstance(each, KeyEdges)}
     tables: dict[str, Any] = {kind: structure.nodes[kind] for kind in keyed}
     tables |= {"__".join(key): each for key, each in structure.edges.items()}
-    has_hours = timing.are_dates and (training % DAY).any()
-    for title, table in tables.items():
+    for title, table in tables.items() if timing.are_dates else ():
         if table.time is None or title in own:
             continue
-        if (
-            has_hours
-            and not timing.options.saved
-            and not (table.time[np.isfinite(table.time)] % DAY).any()
-        ):
-            spec.whole_days.append(title)
-        if title in spec.whole_days:
-            table.time = table.time + (DAY - 1e-3)
+        is_known = np.isfinite(table.time)
+        sample = table.time[is_known][:: len(is_known) // 2**20 + 1]
+        for unit in () if timing.options.saved else "DM" if (training % DAY).any() else "M":
+            if len(np.unique(sample)) > 2 and (_first_moments(sample, unit) == sample).all():
+                spec.rounded_to[title] = unit
+        if title in spec.rounded_to:
+            following = _first_moments(np.where(is_known, table.time, 0), spec.rounded_to[title], 1)
+            table.time = np.where(is_known, following - 1e-3, table.time)
+
+
+def _first_moments(time: np.ndarray, unit: str, later: int = 0) -> np.ndarray:
+    """Of each time's day or month, or of one so many later."""
+    periods = time.astype(np.int64).astype("datetime64[s]").astype(f"datetime64[{unit}]") + later
+    return periods.astype("datetime64[s]").astype(np.int64).astype(np.float64)
 
 
 def timeline_of(structure: Structure, timing: Timing, training: np.ndarray) -> Timeline:

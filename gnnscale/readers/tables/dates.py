@@ -17,8 +17,8 @@ _DATE = (
     r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
 )
 _MOMENT = (
-    rf"^(?:[a-z]+day, )?(?P<date>{_DATE})(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:\.\d+)?)(?:,\d+)?)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
+    rf"^(?:[a-z]+day, )?(?P<date>{_DATE})(?:[t, ]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+    r"(?:[:.](?P<second>\d\d(?:\.\d+)?)(?:,\d+)?)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 # Two-digit years come first, since %Y would take them for the first century.

@@ -54,7 +54,7 @@ class NodeExamples:
         """Find each row's node, and return those nodes' table."""
         key, subject = self._key(nodes)
         self.spec.example_key = [key.name]
-        self.table.take(key, f"id of a {subject.kind}")
+        self.table.take(key, f"key to {subject.kind}")
         self.table.ids = Ids(key.texts)
         if (is_blank := is_missing(key.cells)).any():
             problem = "but every example needs an id. Fill it in, or delete the row."
@@ -64,7 +64,7 @@ class NodeExamples:
         if is_new.any() and (subject.table or (is_new.all() and not self.options.saved)):
             raise key.error(
                 is_new.argmax(),
-                f"which is not the id of a {subject.kind}. Correct it, or add its row.",
+                f"which is no id of {subject.kind}. Correct it, or add its row.",
             )
         if is_new.any():  # with no node table, one that has no edge is named only here
             index = IdIndex()

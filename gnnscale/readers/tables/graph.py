@@ -69,7 +69,7 @@ def read_tables(options: FileOptions, files: GraphFiles) -> RawGraph:
     if timing.is_on:
         chronology.hide_untrained(nodes, labelled.until, spec, notes, bool(options.saved))
         own_tables = {subject.kind, spec.rows_of or "", *(spec.rows_of or "").split("__")[::2]}
-        chronology.end_days(structure, timing, labelled.training_times, own_tables)
+        chronology.end_periods(structure, timing, labelled.training_times, own_tables)
         raw.timeline = chronology.timeline_of(structure, timing, labelled.training_times)
         raw.node_time = chronology.node_times(structure)
     release_freed()  # or sorting the edges would come on top of it
@@ -129,7 +129,7 @@ def _check_keys(options: FileOptions, files: GraphFiles, spec: Spec) -> None:
         key = "examples" if options.subject == "graphs" else "nodes"
         raise UserError(
             f"dataset.label={options.label} needs a {key[:-1]} table, and none was found. Name it "
-            f"with dataset.{key}=FILE."
+            f"with dataset.{key}=FILE; or for a column of the edge table, add task=edge."
         )
 
 

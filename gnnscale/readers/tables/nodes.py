@@ -170,9 +170,11 @@ class Nodes:
             problem = f"but every {self.kind} needs an id. Fill it in, or delete the row."
             raise column.error(is_blank.argmax(), problem)
         if repeat := self.ids.repeated():
-            raise column.error(
-                repeat[0], f"as does row {repeat[1] + 1}. Give each {self.kind} one row."
+            fix = f"Give each {self.kind} one row"
+            fix += (
+                "; or for many graphs, add task=graph" if self.find("graph_id") is not None else ""
             )
+            raise column.error(repeat[0], f"as does row {repeat[1] + 1}. {fix}.")
 
     def join(self, other: "Nodes", may_fill: bool = True) -> None:
         """Add the other's columns, by id. Its further ids become rows too."""

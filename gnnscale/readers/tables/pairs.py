@@ -11,21 +11,28 @@ from gnnscale.errors import UserError
 from gnnscale.readers.names import plain, some
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
-from gnnscale.readers.tables.columns import Column, Notation
+from gnnscale.readers.tables.columns import Column, Notation, matches
 from gnnscale.readers.tables.edge_table import END_NAMES
 from gnnscale.readers.tables.features import encoded
 from gnnscale.readers.tables.ids import Ids
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import parts_of_column
 from gnnscale.readers.tables.table import open_table
-from gnnscale.readers.tables.times import holds_times, read_times
+from gnnscale.readers.tables.times import holds_times, may_hold_times, read_times
 from gnnscale.store.ids import ids_of
 
 
 class PairTable:
     """Its ends are named as an edge table's are, or as the graph's own; or are its only columns."""
 
-    def __init__(self, path: Path, data: Dataset, key: str, known: list[Ids] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        data: Dataset,
+        key: str,
+        known: list[Ids] | None = None,
+        skips_unknown: bool = False,
+    ) -> None:
         links = data.links
         assert links is not None
         title = data.schema.spec.get("rows_of")
@@ -49,7 +56,8 @@ class PairTable:
         self.time = None
         if data.schema.timeline:
             self.time = table.find(*data.schema.spec["times"][title][:1], "time")
-            dated = (n for n, column in enumerate(self.columns) if n > 1 and holds_times(column))
+            rest = enumerate(self.columns[2:], 2)
+            dated = (n for n, column in rest if holds_times(column) or may_hold_times(column))
             self.time = next(dated, None) if self.time is None else self.time
         if None in places:
             spoken_for = {"split", "" if self.time is None else plain(table.names[self.time])}
@@ -61,21 +69,25 @@ class PairTable:
                 )
             places = [others[0], others[1]]
         self.ends = [self.columns[place or 0] for place in places]
-        nodes = []
-        for column, ids, span in zip(self.ends, known, (links.sources, links.targets), strict=True):
-            rows = ids.find(column.texts)
-            if rows.min() < 0:
+        found = [ids.find(column.texts) for column, ids in zip(self.ends, known, strict=True)]
+        kept = np.flatnonzero(np.minimum(*found) >= 0)
+        self.unknown = len(found[0]) - len(kept)
+        for column, rows in zip(self.ends, found, strict=True):
+            if rows.min() < 0 and not (skips_unknown and len(kept)):
                 raise column.error(
                     (rows < 0).argmax(),
-                    "which is not the id of such a node in the graph. Correct it, or add the node.",
+                    "which is not the id of such a node in the graph. Correct it, or name the node "
+                    "in one of the graph's tables.",
                 )
-            nodes.append(torch.from_numpy(rows + np.int32(span.start)))
-        self.pairs = torch.stack(nodes, 1)
+        if self.unknown:
+            self.columns = [column[kept] for column in self.columns]
+        starts = np.array([links.sources.start, links.targets.start], np.int32)
+        self.pairs = torch.from_numpy(np.stack(found, 1)[kept] + starts)
 
-    def features(self, data: Dataset) -> torch.Tensor:
+    def features(self, data: Dataset, accepts_changes: bool) -> torch.Tensor:
         """The pairs' own columns, as the run's edge table had them."""
         spec = Spec(**data.schema.spec)
-        options = FileOptions()
+        options = FileOptions(trained_on=data.schema, accept_changes=accepts_changes)
         self.columns[0].notation.usual_dates = spec.dates
         table = Nodes.of_columns("edge", self.columns, options)
         own = encoded(table, spec.edge_columns[spec.rows_of or ""], options)
@@ -90,6 +102,14 @@ class PairTable:
         are_dates = data.schema.timeline.are_dates
         form = None if are_dates else "numbers"
         return torch.from_numpy(read_times(self.columns[number], are_dates, form))
+
+    def check_are_links(self) -> None:
+        number = self.table.find("label", "y", "is_edge")
+        texts = pa.array([]) if number is None else self.columns[number].texts
+        if len(texts) and (is_none := matches(texts, r"(?i)^(0|0\.0|-1|false|no)$")).any():
+            raise self.columns[number or 0].error(
+                is_none.argmax(), "so it is no link. List only links."
+            )
 
     def parts(self) -> dict[str, np.ndarray]:
         column = self.table.find("split") if self.table.has_header else 2

@@ -26,7 +26,7 @@ _DIGITS = {
     r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3 \4:\5:\6",
     r"^(\d{4})(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3",
 }
-_FIX = "Correct the cell, or name another column with dataset.time."
+_FIX = "Write it as 2024-01-31 18:00:00, or name another column with dataset.time."
 
 
 def form_of(column: Column) -> str | None:
@@ -114,7 +114,8 @@ def read_times(column: Column, are_dates: bool | None, usual_form: str | None = 
     if are_dates is not None and are_dates != (form != "numbers"):
         others = "dates" if are_dates else "plain numbers"
         raise column.sample().error(
-            0, f"but the graph's other times are {others}. Write them all in one way."
+            0,
+            f"but the graph's other times are {others}. Write them all alike.",
         )
     return times_of(column, form)
 
@@ -186,20 +187,24 @@ class Timing:
             return found[0]
         options = self.options
         spoken_for = [*options.ignore, *options.numeric, *options.categorical]
-        free = (each for each in columns if not each.is_among(spoken_for))
+        free = [each for each in columns if not each.is_among(spoken_for)]
         if found:  # one that few rows have is more often an end, such as a cancellation
             doubtful = found[0] if is_missing(found[0].cells).mean() > MOST_BLANK else None
         else:
-            doubtful = next(filter(may_hold_times, free), None)
+            by_name = {words(each.name)[-1]: each for each in free}
+            in_parts = by_name.get("month") if "year" in by_name else None
+            doubtful = next(filter(may_hold_times, free), in_parts)
         if doubtful is not None:
+            fix = f"if the rows were always there, say dataset.ignore=[{doubtful.full_name}]"
             problem = f"a row may be known only from its '{doubtful.name}' on"
-            raise self._question(doubtful, problem, f"say dataset.ignore=[{doubtful.full_name}]")
+            raise self._question(doubtful, problem, fix)
         return found[0] if found else None
 
     def _question(self, column: Column, problem: str, other_fix: str) -> UserError:
         names = ",".join([*map(str, names_of(self.options)), column.full_name])
         return UserError(
-            f"{column.origin}: {problem}. Name it, as in dataset.time=[{names}]; or {other_fix}."
+            f"{column.origin}: {problem}. Give the table one column of whole dates, and name it, "
+            f"as in dataset.time=[{names}]; or {other_fix}."
         )
 
     def read(self, title: str, column: Column) -> np.ndarray:

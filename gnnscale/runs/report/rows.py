@@ -125,16 +125,12 @@ class Comparison:
 
 def _title(row: Row, shown: Callable[[str], str]) -> str:
     keys = {
-        key: shown(value) for key, value in row.setting.items() if value not in ("", "[]", *_OFF)
+        key.removeprefix("dataset").lstrip("."): shown(value)
+        for key, value in row.setting.items()
+        if key.startswith("dataset") and key != "dataset.metric" and value not in ("", "[]", *_OFF)
     }
-    keys.pop("dataset.metric", None)
-    name = keys.pop("dataset", "")
-    words = [*filter(None, [keys.pop("dataset.path", name)])]
-    words += [
-        f"{key.partition('.')[2]}={value}"
-        for key, value in keys.items()
-        if key.startswith("dataset.")
-    ]
+    name = keys.pop("", "")
+    words = [*filter(None, [keys.pop("path", name)]), *map("=".join, keys.items())]
     return " ".join(words) or name_of(row.metric)
 
 

@@ -404,6 +404,7 @@ def test_a_log_that_begins_with_its_time_has_that_time_and_no_key(tmp_path):
     "cell",
     [
         lambda n: 1_577_836_800 + 86_400 * n,
+        lambda n: 43_831 + n,
         lambda n: day(n, "%Y%m%d120000"),
         lambda n: day(n, "%Y-%m-%d 12:00:00 EST"),
         lambda n: day(n) if n % 3 == 0 else "",

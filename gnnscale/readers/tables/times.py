@@ -21,6 +21,8 @@ from gnnscale.store.spool import Spool
 # Numbers that count these parts of a second since 1970 are taken to lie within 1979 to 2096.
 PER_SECOND = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 LIKELY_SECONDS = 3e8, 4e9
+SERIAL_1970 = 25_569  # a spreadsheet counts days
+LIKELY_SERIALS = 33_000, 51_000
 MOST_BLANK = 0.2  # of a column that is taken for the time unasked
 _DIGITS = {
     r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3 \4:\5:\6",
@@ -29,8 +31,8 @@ _DIGITS = {
 _FIX = "Write it as 2024-01-31 18:00:00, or name another column with dataset.time."
 
 
-def form_of(column: Column) -> str | None:
-    """How it writes times: dates, digits (20240131), a key of PER_SECOND, or plain numbers."""
+def form_of(column: Column, is_among_dates: bool | None = None) -> str | None:
+    """How it writes times: dates, digits (20240131), serial, a key of PER_SECOND, or numbers."""
     sample = column.sample(2000)
     if not len(sample) or dates.holds_dates(sample):
         return "dates" if len(sample) else None
@@ -45,6 +47,8 @@ def form_of(column: Column) -> str | None:
     has_months = np.isin(days // 100 % 100, range(1, 13)).all() and (days % 100 < 32).all()
     if has_months and 1.8e7 < days.min() <= days.max() < 2.2e7:
         return "digits"
+    if is_among_dates and LIKELY_SERIALS[0] < low <= high < LIKELY_SERIALS[1]:
+        return "serial"
     first, last = LIKELY_SECONDS
     fitting = (name for name, n in PER_SECOND.items() if first * n < low and high < last * n)
     return next(fitting, "numbers")
@@ -73,7 +77,7 @@ def may_hold_times(column: Column) -> bool:
     )
     is_short = len(sample) and pc.max(pc.utf8_length(sample.texts)).as_py() < 48
     is_named = words(column.name)[-1] in ("date", "at", "datetime")
-    form = form_of(column)
+    form = form_of(column, is_among_dates=True)
     is_flag = len(sample.cells.unique()) < 3
     is_dated = bool(is_short) and has_dates.sum() > len(sample)
     return is_dated or form not in (None, "numbers") or (is_named and not is_flag)
@@ -99,12 +103,14 @@ def _parsed(column: Column, part: Column, form: str) -> np.ndarray:
     values = parse(part, spelling(column) or "point", _FIX)[:, 0]
     if np.isinf(values).any():
         raise part.error(np.isinf(values).argmax(), f"which is no time. {_FIX}")
-    return values / PER_SECOND.get(form, 1)
+    return (
+        (values - SERIAL_1970) * dates.DAY if form == "serial" else values / PER_SECOND.get(form, 1)
+    )
 
 
 def read_times(column: Column, are_dates: bool | None, usual_form: str | None = None) -> np.ndarray:
     """Of a column that must be on the same scale as others."""
-    form = form_of(column) or usual_form
+    form = form_of(column, are_dates) or usual_form
     if form is None and is_missing(column.cells).all():
         return np.full(len(column), np.nan)
     if form is None:
@@ -208,7 +214,9 @@ class Timing:
         )
 
     def read(self, title: str, column: Column) -> np.ndarray:
-        form = self.spec.times.setdefault(title, [column.name, form_of(column) or "dates"])[1]
+        form = self.spec.times.setdefault(
+            title, [column.name, form_of(column, self.are_dates) or "dates"]
+        )[1]
         times = read_times(column, self.are_dates, form if self.options.saved else None)
         self.are_dates = form != "numbers"
         if form == "dates":

@@ -96,8 +96,10 @@ class Inputs(nn.Module):
         if block.ids is None and key and self.dropout:
             block, _ = ops.trim_table(block, features)
         dropout = ops.Activation(dropout=self.dropout, key=key and key.fold(0), ids=block.ids)
-        if self.projection is None and self.kinds.ids:
-            table = features  # which are not read
+        # A projection gathers its own rows, and learned ones need none.
+        is_in_place = self.makes_rows and batch.inputs is None and not dropout.masks
+        if is_in_place or (self.projection is None and self.kinds.ids):
+            table = features
         elif batch.inputs is None:
             table = ops.drop_features(features, dropout, block.ids)
         else:
@@ -105,6 +107,8 @@ class Inputs(nn.Module):
         if not self.makes_rows:
             return block, cast(Tensor, table)  # sparse only for a layer that never looks
         block, places = ops.trim_table(block, table)
+        if is_in_place and block.ids is not None:
+            places = block.ids
         ids = ops.arange(block.table_rows, block.own) if block.ids is None else block.ids
         nodes = NodeList(ids, places, block.types, block.ids is None)
         presence = batch.presence

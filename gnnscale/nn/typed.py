@@ -82,6 +82,8 @@ class Projection(nn.Module):
 
     def forward(self, features: Tensor, rows: NodeList, activation: ops.Activation) -> Tensor:
         assert rows.types is not None
+        if rows.types.widths == [features.shape[1]]:  # one type, and so one kernel
+            return ops.linear(features, self.weights[0], self.biases[0], activation, rows.places)
         grouping = Grouping.by_type(rows.types, rows.ids)
         places = ops.arange(len(features), features) if rows.places is None else rows.places
 

@@ -221,8 +221,8 @@ def append(path, row):
     ("form", "name", "row", "message"),
     [
         ("plain", "edges", ["m2n0", "m3n1", "b1"], "m2n0 of graph m2 and node m3n1 of graph m3"),
-        ("plain", "edges", ["m2n0", "new", "b1"], "node new, which is in no graph"),
-        ("restarting", "edges", [0, 77, "b1", "m2"], "node m2::77, which is in no graph"),
+        ("plain", "edges", ["m2n0", "new", "b1"], "node new .of no graph"),
+        ("restarting", "edges", [0, 77, "b1", "m2"], "node m2::77 .of no graph"),
         ("plain", "graphs", ["m99", 1], "'m99' in data row 41, but .* has no graph of that id"),
         ("plain", "graphs", ["m3", 1], "as does row 4"),
         ("plain", "nodes", ["x", "k2", ""], "every node needs a graph"),

@@ -108,10 +108,19 @@ def test_slurms_grant_is_the_default_budget_and_threads(cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_compiling_counts_against_no_budget(cli, monkeypatch):
+def test_compiling_counts_against_no_budget_and_serves_a_cpu_without_wide_registers(
+    cli, monkeypatch
+):
+    """One test, since each would take a minute to compile."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(cli.folder / "kernels"))
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
     done = cli("dataset=karate", "hardware.memory=320MiB", "hydra.run.dir=run")
     assert (done.stdout.count("Compiling"), done.stderr) == (1, "")
+    tests = Path(__file__).with_name("test_ops.py")
+    command = [sys.executable, "-m", "pytest", "-q", tests, "-k", "convolve or groups or attend"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_changed_helper_leaves_no_stale_kernel(tmp_path, monkeypatch):

@@ -1,9 +1,5 @@
 """The differentiable primitives, against dense formulas."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -204,11 +200,3 @@ def test_dropout_drops_its_share_independently(rate):
 
 def test_relu_does_not_hide_nan():
     assert ops.activate(torch.full((1, 3), torch.nan), ops.Activation(relu=True)).isnan().all()
-
-
-@pytest.mark.slow
-def test_kernels_for_a_cpu_without_wide_registers():
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "convolve or groups or attend"]
-    done = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout

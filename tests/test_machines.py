@@ -108,9 +108,7 @@ def test_slurms_grant_is_the_default_budget_and_threads(cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_compiling_counts_against_no_budget_and_serves_a_cpu_without_wide_registers(
-    cli, monkeypatch
-):
+def test_compiling_counts_against_no_budget_and_needs_no_wide_registers(cli, monkeypatch):
     """One test, since each would take a minute to compile."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(cli.folder / "kernels"))
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")

@@ -76,10 +76,8 @@ class Model:
     def with_graph(self, *overrides: str, **tables: Any) -> "Model":
         """The same weights on a newer graph. This model goes on answering for its own."""
         in_memory.check_texts(overrides)
-        keys = {
-            word.partition("=")[0].removeprefix("dataset.") for word in overrides
-        } | tables.keys()
-        is_whole = not keys.isdisjoint({"path", "data", "tables"})
+        keys = {word.partition("=")[0].removeprefix("dataset.") for word in overrides}
+        is_whole = not {"path", "data", "tables"}.isdisjoint([*keys, *tables])
         kept = [word for word in self._changes if not (is_whole and word.startswith("dataset"))]
         model = Model(self.directory, *kept, *overrides, **tables)
         model._borrowed = [] if is_whole else [self._scratch, *self._borrowed]

@@ -14,7 +14,8 @@ from gnnscale.readers.tables.dates import DAY
 from gnnscale.readers.tables.edges import KeyEdges
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.structure import Structure
-from gnnscale.readers.tables.times import Timing, is_later, one_time
+from gnnscale.readers.tables.times import is_later, one_time
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.labels import Split
 
 SHARES = 0.7, 0.85  # of the examples, that come before the validation and before the test

@@ -17,7 +17,8 @@ from gnnscale.readers.tables.encoders import Categories, Numbers
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.numbers import spelling
 from gnnscale.readers.tables.text import Tags
-from gnnscale.readers.tables.times import Timing, is_later
+from gnnscale.readers.tables.times import is_later
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.source import Encoded
 
 MOST_LEARNED = 2**20  # rows

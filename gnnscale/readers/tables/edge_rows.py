@@ -18,7 +18,7 @@ from gnnscale.readers.tables.edges import Edges
 from gnnscale.readers.tables.labels import read_labels
 from gnnscale.readers.tables.splits import parts_of_column
 from gnnscale.readers.tables.structure import Structure
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.labels import Labels, Split, draw_split
 from gnnscale.store.source import Encoded, ExampleRows
 

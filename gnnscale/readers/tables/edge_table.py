@@ -28,7 +28,7 @@ from gnnscale.readers.tables.table import (
     is_numeric,
     open_table,
 )
-from gnnscale.readers.tables.times import Timing, names_of
+from gnnscale.readers.tables.timing import Timing, names_of
 from gnnscale.store.source import PAIRS
 
 _STEMS = [

@@ -13,7 +13,7 @@ from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column
 from gnnscale.readers.tables.edge_table import EdgeTable
 from gnnscale.readers.tables.table import as_text
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.runtime.console import bar
 from gnnscale.runtime.resident import release_freed
 from gnnscale.store.ids import IdIndex

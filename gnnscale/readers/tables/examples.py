@@ -16,7 +16,7 @@ from gnnscale.readers.tables.ids import Ids, as_whole
 from gnnscale.readers.tables.keys import names_table
 from gnnscale.readers.tables.kinds import KEY_WORDS
 from gnnscale.readers.tables.nodes import ID_NAMES, LABEL_NAMES, Nodes
-from gnnscale.readers.tables.times import Timing, names_of, untaken
+from gnnscale.readers.tables.timing import Timing, names_of, untaken
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.labels import Labels, Split
 

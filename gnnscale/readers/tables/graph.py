@@ -19,7 +19,7 @@ from gnnscale.readers.tables.members import graph_column
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.structure import Structure, read_structure
 from gnnscale.readers.tables.subjects import Labelled, note_labelled_events, read_labelled
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.readers.typed import EdgePart, typed_graph
 from gnnscale.runtime.resident import release_freed
 from gnnscale.store.source import PAIRS, STRUCTURAL, Encoded, RawGraph

@@ -12,7 +12,8 @@ from gnnscale.readers.tables.encoders import MOST_CATEGORIES
 from gnnscale.readers.tables.ids import Ids
 from gnnscale.readers.tables.kinds import KEY_WORDS
 from gnnscale.readers.tables.nodes import Nodes
-from gnnscale.readers.tables.times import holds_times, may_hold_times, names_of
+from gnnscale.readers.tables.times import holds_times, may_hold_times
+from gnnscale.readers.tables.timing import names_of
 
 LEAST_FOUND = 0.9  # of a key's cells, among the rows of the table that it refers to
 

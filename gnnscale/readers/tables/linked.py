@@ -23,7 +23,7 @@ from gnnscale.readers.tables.matching import ROW_NUMBERS
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.numbers import are_words
 from gnnscale.readers.tables.structure import Structure, kind_named, read_structure
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.source import PAIRS
 
 

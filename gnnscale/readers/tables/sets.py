@@ -16,7 +16,7 @@ from gnnscale.readers.tables.members import SET_NAMES, Members, read_members
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import holds_split
 from gnnscale.readers.tables.targets import padded, read_targets
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.labels import UNREAD
 from gnnscale.store.source import Sets
 

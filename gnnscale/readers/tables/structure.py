@@ -22,7 +22,7 @@ from gnnscale.readers.tables.joining import join_tables
 from gnnscale.readers.tables.matching import DROPPED, NULL, PLAIN_LIKENESS, Named
 from gnnscale.readers.tables.members import scope_ids
 from gnnscale.readers.tables.nodes import Nodes
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.ids import IdIndex
 from gnnscale.store.source import PAIRS
 

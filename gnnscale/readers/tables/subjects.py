@@ -16,7 +16,7 @@ from gnnscale.readers.tables.nodes import LABEL_NAMES, Nodes
 from gnnscale.readers.tables.sets import read_sets
 from gnnscale.readers.tables.structure import Structure
 from gnnscale.readers.tables.targets import padded, read_targets
-from gnnscale.readers.tables.times import Timing, untaken
+from gnnscale.readers.tables.timing import Timing, untaken
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import PAIRS, Encoded, ExampleRows, Sets
 

@@ -13,7 +13,7 @@ from gnnscale.readers.tables.columns import is_missing
 from gnnscale.readers.tables.labels import label_columns, read_labels
 from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import read_split
-from gnnscale.readers.tables.times import Timing
+from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.labels import Labels, Split
 
 

@@ -1,16 +1,11 @@
-"""Which column of each table is its time, and that column as numbers."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""A column of times, in any form, as numbers."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnscale.errors import UserError
-from gnnscale.readers.names import plain, position, some, words
-from gnnscale.readers.options import FileOptions, listed
-from gnnscale.readers.spec import Spec
+from gnnscale.readers.names import plain, words
 from gnnscale.readers.tables import dates
 from gnnscale.readers.tables.columns import Column, Notation, is_missing, joined, matches
 from gnnscale.readers.tables.kinds import KEY_WORDS, TIME_WORDS
@@ -23,7 +18,7 @@ PER_SECOND = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanosecon
 LIKELY_SECONDS = 3e8, 4e9
 SERIAL_1970 = 25_569  # a spreadsheet counts days
 LIKELY_SERIALS = 33_000, 51_000
-MOST_BLANK = 0.2  # of a column that is taken for the time unasked
+_ANY_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\b\d\d?[-/.]\d\d?[-/.]\d{4}"
 _DIGITS = {
     r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3 \4:\5:\6",
     r"^(\d{4})(\d\d)(\d\d)(\.0)?$": r"\1-\2-\3",
@@ -72,14 +67,11 @@ def may_hold_times(column: Column) -> bool:
     if words(column.name)[-1] in KEY_WORDS:
         return False
     sample = column.sample(200)
-    has_dates = 2 * matches(
-        sample.texts, r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\b\d\d?[-/.]\d\d?[-/.]\d{4}"
-    )
     is_short = len(sample) and pc.max(pc.utf8_length(sample.texts)).as_py() < 48
     is_named = words(column.name)[-1] in ("date", "at", "datetime")
     form = form_of(column, is_among_dates=True)
     is_flag = len(sample.cells.unique()) < 3
-    is_dated = bool(is_short) and has_dates.sum() > len(sample)
+    is_dated = bool(is_short) and 2 * matches(sample.texts, _ANY_DATE).sum() > len(sample)
     return is_dated or form not in (None, "numbers") or (is_named and not is_flag)
 
 
@@ -103,9 +95,9 @@ def _parsed(column: Column, part: Column, form: str) -> np.ndarray:
     values = parse(part, spelling(column) or "point", _FIX)[:, 0]
     if np.isinf(values).any():
         raise part.error(np.isinf(values).argmax(), f"which is no time. {_FIX}")
-    return (
-        (values - SERIAL_1970) * dates.DAY if form == "serial" else values / PER_SECOND.get(form, 1)
-    )
+    if form == "serial":
+        return (values - SERIAL_1970) * dates.DAY
+    return values / PER_SECOND.get(form, 1)
 
 
 def read_times(column: Column, are_dates: bool | None, usual_form: str | None = None) -> np.ndarray:
@@ -115,8 +107,8 @@ def read_times(column: Column, are_dates: bool | None, usual_form: str | None = 
         return np.full(len(column), np.nan)
     if form is None:
         raise column.sample().error(0, f"which is neither a date nor a number. {_FIX}")
-    if usual_form and form != "dates" and (usual_form == "numbers" or form == "numbers"):
-        form = usual_form if usual_form != "dates" else form
+    if usual_form and "numbers" in (form, usual_form) and "dates" not in (form, usual_form):
+        form = usual_form  # a few numbers may lie in another range than the run's did
     if are_dates is not None and are_dates != (form != "numbers"):
         others = "dates" if are_dates else "plain numbers"
         raise column.sample().error(
@@ -137,108 +129,6 @@ def one_time(text: object, key: str, are_dates: bool, order: str | None) -> floa
         example = "a date, such as 2024-01-31 or '2024-01-31 18:00'" if are_dates else "a number"
         raise UserError(f"{key} is '{text}', but must be {example}, as the graph's times are.")
     return float(time)
-
-
-@dataclass
-class Timing:
-    """Once any table gives the examples a time, every table that has a date is read by it."""
-
-    options: FileOptions
-    spec: Spec
-    is_on: bool = False
-    are_dates: bool | None = None
-
-    @classmethod
-    def of(cls, options: FileOptions, spec: Spec) -> "Timing":
-        if options.saved:
-            timeline = options.saved.timeline
-            return cls(options, spec, bool(timeline), timeline.are_dates if timeline else None)
-        if options.time is True:
-            return cls(options, spec, True)
-        asks_by_split = options.val_from is not None or options.test_from is not None
-        if options.time is False and asks_by_split:
-            raise UserError("A split by time needs the times. Remove dataset.time=false.")
-        return cls(options, spec, bool(names_of(options)) or asks_by_split)
-
-    def note_events(self, are_dated: bool) -> None:
-        """What is predicted are events, whose table may have a date."""
-        options = self.options
-        if are_dated and not options.saved and options.time is None and options.split != "random":
-            self.is_on = True
-
-    def candidates(self, columns: Sequence[Column]) -> list[Column]:
-        """The named ones, or else those that hold times."""
-        named = [each for each in columns if each.is_among(names_of(self.options))]
-        free = (each for each in columns if not each.is_among(self.options.ignore))
-        in_full = [each for each in named if each.full_name in map(str, names_of(self.options))]
-        return in_full or named or list(filter(holds_times, free))
-
-    def column(self, title: str, columns: Sequence[Column]) -> Column | None:
-        """`title` is the table's, in the spec."""
-        if not self.is_on:
-            return None
-        if self.options.saved:
-            if title not in self.spec.times:
-                return None
-            name = self.spec.times[title][0]
-            if (at := position([each.name for each in columns], name)) is None:
-                origin = columns[0].origin if columns else f"The table of {title}"
-                raise UserError(f"{origin} lacks '{name}', the time in training. Add that column.")
-            return columns[at]
-        found = self.candidates(columns)
-        if len(found) > 1:
-            problem = f"from when is a row known? It could be {some([each.name for each in found])}"
-            raise self._question(found[0], problem, "go without times, by dataset.time=false")
-        if found and found[0].is_among(names_of(self.options)):
-            return found[0]
-        options = self.options
-        spoken_for = [*options.ignore, *options.numeric, *options.categorical]
-        free = [each for each in columns if not each.is_among(spoken_for)]
-        if found:  # one that few rows have is more often an end, such as a cancellation
-            doubtful = found[0] if is_missing(found[0].cells).mean() > MOST_BLANK else None
-        else:
-            by_name = {words(each.name)[-1]: each for each in free}
-            in_parts = by_name.get("month") if "year" in by_name else None
-            doubtful = next(filter(may_hold_times, free), in_parts)
-        if doubtful is not None:
-            fix = f"if the rows were always there, say dataset.ignore=[{doubtful.full_name}]"
-            problem = f"a row may be known only from its '{doubtful.name}' on"
-            raise self._question(doubtful, problem, fix)
-        return found[0] if found else None
-
-    def _question(self, column: Column, problem: str, other_fix: str) -> UserError:
-        names = ",".join([*map(str, names_of(self.options)), column.full_name])
-        return UserError(
-            f"{column.origin}: {problem}. Give the table one column of whole dates, and name it, "
-            f"as in dataset.time=[{names}]; or {other_fix}."
-        )
-
-    def read(self, title: str, column: Column) -> np.ndarray:
-        form = self.spec.times.setdefault(
-            title, [column.name, form_of(column, self.are_dates) or "dates"]
-        )[1]
-        times = read_times(column, self.are_dates, form if self.options.saved else None)
-        self.are_dates = form != "numbers"
-        if form == "dates":
-            self.spec.dates = self.spec.dates or column.notation.found.get(("dates", column.name))
-        return times
-
-    def check_names(self) -> None:
-        used = [name for name, _ in self.spec.times.values()]
-        for name in () if self.options.saved else names_of(self.options):
-            if position(used, name, str(name).partition(".")[2]) is None:
-                raise UserError(
-                    f"No table has a column '{name}' that is free for dataset.time. Name one that "
-                    "holds dates or numbers."
-                )
-
-
-def untaken(name: str) -> str:
-    return f"  {name} is no time here, so examples see later rows, unless dataset.time={name}"
-
-
-def names_of(options: FileOptions) -> list:
-    return [] if isinstance(options.time, bool) else listed(options.time)
 
 
 def is_later(column: Column, times: np.ndarray) -> bool:

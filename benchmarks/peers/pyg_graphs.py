@@ -4,8 +4,6 @@ The network is gnnscale's `gin`: embedded codes, batch norms, residual links, an
 """
 
 import argparse
-import json
-import time
 from pathlib import Path
 
 import harness
@@ -74,17 +72,4 @@ def loss_of(batch):
     return F.cross_entropy(head(pooled), batch.y)
 
 
-harness.forget_preparation(stock=False)
-idle_mib = harness.status_mib("VmRSS")
-for step, batch in enumerate(loader, 1):
-    optimizer.zero_grad()
-    loss_of(batch).backward()
-    optimizer.step()
-    if step == harness.WARMUP_STEPS:
-        start = time.perf_counter()
-    if step == args.steps:
-        break
-peak_mib = harness.status_mib("VmHWM")
-seconds = (time.perf_counter() - start) / (step - harness.WARMUP_STEPS)
-result = {"mean_step_s": seconds, "peak_rss_mib": peak_mib, "working_mib": peak_mib - idle_mib}
-print(json.dumps(result))
+harness.measure_pass(optimizer, loader, loss_of, args.steps)

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The one error that users are meant to see, and their warnings."""
 
 NOTES_VARIABLE = "GNNSCALE_NOTES"  # names a file for a command's notes, a line each
 
@@ -15,3 +15,7 @@ def explain(error: UserError | OSError) -> str:
 
 class Note(UserWarning):
     """What a command would point out, where it is called from Python."""
+
+
+class Caveat(str):
+    """A reader's note that says what it left out, or could not check. It is shown as a warning."""

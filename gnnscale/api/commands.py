@@ -7,6 +7,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,7 @@ def predict(
         if question.nodes is not None:
             listing = Path(scratch) / "nodes.txt"
             listing.write_text("".join(f'"{node}"\n' for node in question.nodes), "utf-8")
-            question = question._replace(nodes=str(listing))
+            question = replace(question, nodes=str(listing))
         for name in ("nodes", "top", "pairs", "time"):
             if (value := getattr(question, name)) is not None:
                 flags.append(f"--{name}={value}")

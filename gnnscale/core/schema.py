@@ -70,6 +70,7 @@ class Schema:
     spec: dict[str, Any] = field(default_factory=dict)  # the reader's own
     mean_degree: float = 0.0
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
+    caveats: list[str] = field(default_factory=list)  # those of them that are warnings
     inputs: list[str] = field(default_factory=list)  # the files that it was read from
     structure_checksum: int = 0  # of the edges and ids
     checksum: int = 0  # of everything

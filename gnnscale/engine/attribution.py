@@ -22,6 +22,7 @@ USUAL_ROWS = 2048  # of a type or of the edges, whose mean is where the path sta
 class Shares(NamedTuple):
     """Of the score's rise from that of a graph in which every node and edge is the average one."""
 
+    outputs: Tensor
     nodes: Tensor  # that the example reads, perhaps more than once each
     features: Tensor  # for each of those, and each of its columns
     own_rows: Tensor  # for each: its learned row and its known label
@@ -78,7 +79,8 @@ class Attribution:
             return self.task.apply(network.head, network(batch, features), given)[0]
 
         with torch.no_grad():
-            weights = score_of(outputs(*ends))
+            answer = outputs(*ends)
+        weights = score_of(answer)
         sums = [torch.zeros_like(each) for each in ends]
         # The steps are shorter near the start, where a norm turns fastest.
         for root in ((step + 0.5) / STEPS for step in range(STEPS)):
@@ -97,6 +99,7 @@ class Attribution:
         by_name = dict(zip(of_head, rest, strict=False))
         sources = [cast(Tensor, each.ids)[each.sources] for each in blocks if has_edges]
         return Shares(
+            answer.cpu(),
             nodes.cpu(),
             features,
             presence[:, 0],

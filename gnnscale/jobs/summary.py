@@ -1,7 +1,5 @@
 """What the user is told about a graph."""
 
-import re
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,10 +13,6 @@ from gnnscale.store.source import Subject
 from gnnscale.transforms.homophily import neighbouring
 
 SHOWN_CLASSES = 12
-# A reader's notes that say what it left out, or could not check.
-CAVEAT = re.compile(
-    "not read|left out|skipped|ignoring|WARNING|only by edges|as unknown|no time|no row|no example"
-)
 
 
 def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
@@ -42,7 +36,7 @@ def describe(name: str, data: Dataset, subject: Subject = "nodes") -> None:
     for note in schema.notes:
         if not note.startswith(" "):
             table = note.partition(":")[0]
-        if CAVEAT.search(note):
+        if note in schema.caveats:
             warn(f"  {note}", None, table if note.startswith(" ") else "")
         else:
             say(f"  {note}")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers import splits
 from gnnscale.readers.codes import Coded
 from gnnscale.readers.labels import as_trained, labels_of_array, usable
@@ -85,7 +85,7 @@ class Arrays:
         unused = [name for name in self.arrays if name not in self.used and name != "num_nodes"]
         if not unused or self.options.trained_on:
             return self.notes
-        return [*self.notes, f"arrays that have no role, and are not read: {some(unused)}"]
+        return [*self.notes, Caveat(f"arrays that have no role, and are not read: {some(unused)}")]
 
 
 def read_arrays(
@@ -209,14 +209,16 @@ def read_targets(arrays: Arrays, nodes: int, name: object) -> tuple[Labels | Non
     if name is None or (options.trained_on and not arrays.name_of(name)):
         return None, None
     if trained := options.trained_on:
-        return as_trained(lambda: _read_labels(arrays, nodes, name, None), trained, arrays.notes)
-    _check_labels(arrays, nodes, name)
+        return as_trained(
+            lambda: _read_labels(arrays, _one_each(arrays, nodes, name)), trained, arrays.notes
+        )
+    y = _one_each(arrays, nodes, name)
     split = read_split(arrays, nodes)
-    labels = _read_labels(arrays, nodes, name, split)
+    labels = _read_labels(arrays, y, split)
     return labels, splits.settled(arrays.origin, labels, split, options)
 
 
-def _check_labels(arrays: Arrays, nodes: int, name: object) -> np.ndarray:
+def _one_each(arrays: Arrays, nodes: int, name: object) -> np.ndarray:
     y = arrays.require(name, "dataset.label")
     noun = "graph" if arrays.options.subject == "graphs" else "node"
     if y.shape[:1] != (nodes,):
@@ -227,8 +229,7 @@ def _check_labels(arrays: Arrays, nodes: int, name: object) -> np.ndarray:
     return y
 
 
-def _read_labels(arrays: Arrays, nodes: int, name: object, split: Split | None) -> Labels:
-    y = _check_labels(arrays, nodes, name)
+def _read_labels(arrays: Arrays, y: np.ndarray, split: Split | None = None) -> Labels:
     classes = arrays.get("class_names")
     names = None if classes is None else classes.astype(str).tolist()
     return usable(labels_of_array(arrays.origin, y, split, arrays.options, names), arrays.spec)

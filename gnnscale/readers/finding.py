@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers import layouts, ogb, tu
 from gnnscale.readers.names import some, stem_of, words
 from gnnscale.readers.options import FileOptions, listed
@@ -74,7 +74,7 @@ class GraphFiles:
         for path, reason in reasons.items():
             if path not in self.used():
                 names.setdefault(reason, []).append(path.name)
-        return [f"not read: {some(each)} ({reason})" for reason, each in names.items()]
+        return [Caveat(f"not read: {some(each)} ({reason})") for reason, each in names.items()]
 
 
 def find_files(options: FileOptions) -> GraphFiles:

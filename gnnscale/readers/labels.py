@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gnnscale.core.schema import Schema
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import some
 from gnnscale.readers.options import ReadOptions
 from gnnscale.readers.spec import Spec
@@ -72,7 +72,7 @@ def as_trained(
         labels = read()
         labels = labels and _in_classes(labels, trained, notes)
     except UserError as error:
-        notes.append(f"{UNREAD} ({error})")
+        notes.append(Caveat(f"{UNREAD} ({error})"))
         labels = None
     if labels is None:
         return None, None
@@ -96,7 +96,7 @@ def _in_classes(labels: Labels, trained: Schema, notes: list[str]) -> Labels:
     }
     places = np.array([number_of.get(c, number_of.get(key(c), -1)) for c in labels.classes])
     if new := [name for name, place in zip(labels.classes, places, strict=True) if place < 0]:
-        notes.append(f"  labels that the model never saw are read as unknown: {some(new)}")
+        notes.append(Caveat(f"  labels that the model never saw are read as unknown: {some(new)}"))
     if labels.kind == "classes":
         values = np.append(places, -1)[labels.values].astype(np.int32)
         return Labels("classes", values, labels.known & (values >= 0), classes)

@@ -1,5 +1,6 @@
 """How a user's files are to be read. A key that is None is settled by the data, or asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -38,6 +39,10 @@ class ReadOptions(Source):
                 )
             self.fold = int(self.split or 0)
             self.split = "random"
+
+    def label_names(self, usual: Sequence[str]) -> Sequence[Name]:
+        """A table that has a column of one of these names is the labelled one."""
+        return listed(self.label)[:1] or usual
 
 
 @dataclass(kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,8 +42,6 @@ class Cause(NamedTuple):
 
 
 def explanation(model: Trained, question: Question, part: str | None) -> pa.Table:
-    if question.top is not None and question.top < 1:
-        raise UserError(f"--top is {question.top}, but must be 1 or more.")
     is_named = question.nodes is not None or question.pairs is not None
     if is_named and part:
         raise UserError("--split is for columns over many examples. Remove it, or name none.")
@@ -55,7 +54,7 @@ def explanation(model: Trained, question: Question, part: str | None) -> pa.Tabl
         warn("Smoothing and propagation are not traced back to the neighbours that they read.")
     explainer = Explainer(model, question.top or USUAL_TOP)
     if is_named:
-        rows = explainer.of_each(asked(model, question._replace(top=None)))
+        rows = explainer.of_each(asked(model, replace(question, top=None)))
     else:
         rows = explainer.of_split(part or "test")
     columns = list(zip(*rows, strict=True)) or [()] * len(SCHEMA)
@@ -84,7 +83,8 @@ class Explainer:
             seen[name] += 1
             name += f" ({seen[name]})" if seen[name] > 1 else ""
             scores = self._columns(shares) | self._nodes(shares, one)
-            yield from ((*row, self.explained) for row in self._strongest(name, scores))
+            explained = self.model.task.objective.classes[self._chosen(shares.outputs)]
+            yield from ((*row, explained) for row in self._strongest(name, scores))
 
     def of_split(self, part: str) -> Iterator[tuple]:
         """Each column's mean size, over a sample."""
@@ -111,14 +111,17 @@ class Explainer:
         means = {cause: size / (place + 1) for cause, size in sizes.items()}
         return ((*row, None) for row in self._strongest(part, means))
 
-    def _weights(self, outputs: Tensor) -> Tensor:
-        """The predicted class against the others; the likeliest label; or the first number."""
+    def _chosen(self, outputs: Tensor) -> Tensor:
+        """The predicted class, the likeliest label, or the first number."""
         objective = self.model.task.objective
-        chosen = outputs.argmax() if isinstance(objective, MultiLabel) else torch.tensor(0)
         if isinstance(objective, Classification):
-            chosen = objective.choices(outputs[None].cpu(), self.model.decision)[0]
-        self.explained = objective.classes[chosen]
-        weights = F.one_hot(chosen, len(outputs)).to(outputs)
+            return objective.choices(outputs[None].cpu(), self.model.decision)[0]
+        return outputs.argmax() if isinstance(objective, MultiLabel) else torch.tensor(0)
+
+    def _weights(self, outputs: Tensor) -> Tensor:
+        """A class is set against the others."""
+        objective = self.model.task.objective
+        weights = F.one_hot(self._chosen(outputs), len(outputs)).to(outputs)
         if isinstance(objective, Classification):
             return weights - (1 - weights) / (len(outputs) - 1)
         return weights * (objective.deviations[0] if isinstance(objective, Regression) else 1)
@@ -175,16 +178,16 @@ class Explainer:
         parts = [shares.features.sum(1) + shares.own_rows, shares.edge_features.sum(1)]
         totals = torch.zeros(len(nodes)).index_add_(0, places, torch.cat(parts))
         is_own = torch.isin(nodes, one.examples.nodes)
-        of_own = "node" if self.model.subject == "graphs" else "self"
+        kinds = {"node": is_own} if self.model.subject == "graphs" else {}
         scores = {}
-        for kind, is_meant in ((of_own, is_own), ("neighbor", ~is_own)):
-            sizes = totals.abs().where(is_meant, 0)
-            for place in sizes.topk(min(self.top, len(sizes))).indices.tolist():
-                node = int(nodes[place])
-                named = next((each for each in self.model.names.types if node in each.span), None)
-                if is_meant[place] and kind != "self":
-                    name = named(np.array([node]))[0].as_py() if named else "(virtual node)"
-                    scores[Cause(kind, name, named.kind if named else "node")] = float(
-                        totals[place]
-                    )
+        for kind, is_meant in (kinds | {"neighbor": ~is_own}).items():
+            meant = totals[is_meant]
+            for place in meant.abs().topk(min(self.top, len(meant))).indices.tolist():
+                scores[self._cause(kind, int(nodes[is_meant][place]))] = float(meant[place])
         return scores
+
+    def _cause(self, kind: str, node: int) -> Cause:
+        for named in self.model.names.types:
+            if node in named.span:
+                return Cause(kind, named(np.array([node]))[0].as_py(), named.kind)
+        return Cause(kind, "(virtual node)", "node")

@@ -12,6 +12,7 @@ from gnnscale.core.links import Links
 from gnnscale.errors import UserError
 from gnnscale.readers.reading import reading
 from gnnscale.readers.tables.ids import Ids
+from gnnscale.serving.request import file_of
 from gnnscale.store.ids import read_ids, read_set_ids
 
 
@@ -34,7 +35,7 @@ class Named:
         """Of the distinct ids that are listed, or of all."""
         if listing is None:
             return np.arange(self.span.start, self.span.stop, dtype=np.int32)
-        is_file = isinstance(listing, str) and len(listing) < 256 and Path(listing).is_file()
+        is_file = file_of(listing) is not None
         wanted = list(
             dict.fromkeys(_typed(listing, is_file) if isinstance(listing, str) else listing)
         )

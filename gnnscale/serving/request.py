@@ -1,6 +1,6 @@
 """A run, the graph to apply it to, and what it is asked. Nothing here imports torch."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +43,8 @@ class Request(NamedTuple):
         return cls(folder, schema, parse(_changed(tree, changes)), names_examples)
 
 
-class Question(NamedTuple):
+@dataclass(frozen=True)
+class Question:
     """The commands' flags."""
 
     nodes: str | list[str] | None = None  # ids; as a text, joined by commas or in a file
@@ -52,16 +53,16 @@ class Question(NamedTuple):
     pairs: Path | None = None
     time: str | None = None
 
-    @property
-    def files(self) -> list[Path]:
-        is_path = isinstance(self.nodes, str) and len(self.nodes) < 256
-        named = [Path(str(self.nodes)) if is_path else None, self.pairs]
-        return [path for path in named if path and path.is_file()]
-
-    def check_for_prediction(self, subject: str) -> None:
-        flags = [f"--{name}" for name, value in self._asdict().items() if value and name != "time"]
+    def __post_init__(self) -> None:
         if self.top is not None and self.top < 1:
             raise UserError(f"--top is {self.top}, but must be 1 or more.")
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (file_of(self.nodes), self.pairs) if path and path.is_file()]
+
+    def check_for_prediction(self, subject: str) -> None:
+        flags = [f"--{name}" for name, value in vars(self).items() if value and name != "time"]
         if subject not in ("links", "edges") and (self.top or self.pairs):
             raise UserError(f"{flags[-1]} is for a run with task=link or task=edge. Remove it.")
         if self.top and subject == "edges":
@@ -70,6 +71,12 @@ class Question(NamedTuple):
             raise UserError(f"{' and '.join(flags)} do not go together. Give one of them.")
         if subject == "edges" and flags == ["--nodes"]:
             raise UserError("A run with task=edge predicts for pairs. Name them with --pairs.")
+
+
+def file_of(nodes: str | list[str] | None) -> Path | None:
+    """The file that `--nodes` names, if it does. A long list of ids is no path at all."""
+    is_file = isinstance(nodes, str) and len(nodes) < 256 and Path(nodes).is_file()
+    return Path(str(nodes)) if is_file else None
 
 
 def _changed(tree: dict[str, Any], changes: list[str]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from torch import Tensor
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.schema import Schema
 from gnnscale.core.sparse import SparseRows
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.runtime.folders import graphs_folder
 from gnnscale.store import edge_features, events, features, manifest, pruning, sets
 from gnnscale.store.adjacency import MOST_ROWS, check_edges, read_adjacency, write_adjacency
@@ -26,7 +26,7 @@ from gnnscale.store.cache import cached_folder, digest
 from gnnscale.store.labels import Labels, Split
 from gnnscale.store.source import ExampleRows, RawGraph, Source
 
-FORMAT = 6
+FORMAT = 7
 MOST_EXPANDED_CELLS = 2**28
 _LABEL_FILES = [f"{name}.npy" for name in ("labels", *Split._fields, "examples")]
 _LABEL_FILES += [*sets.FILES, "example_features.npy", edge_features.ROWS, edge_features.TABLE]
@@ -129,6 +129,7 @@ def write_store(raw: RawGraph, folder: Path, source: Source) -> None:
         spec=raw.spec,
         mean_degree=graph.edges / raw.nodes,
         notes=[*raw.notes, f"{merged}; {'directed' if raw.directed else 'undirected'}"],
+        caveats=[note for note in raw.notes if isinstance(note, Caveat)],
         split_relation=None if raw.rows is None else raw.rows.relation,
         edge_features=edge_writer.width if raw.timeline else edge_writer.finish(graph),
         example_features=example_width,

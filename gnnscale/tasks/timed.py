@@ -63,8 +63,7 @@ class TimedPairTask(PairTask):
         for first in range(0, len(examples), CHUNK_EVENTS):
             events = examples[first : first + CHUNK_EVENTS]
             h = torch.cat(list(encode(self.seeds_of(events))))
-            pairs = ops.moved(self.as_rows(events), h.device)
-            yield head(h, pairs.nodes, pairs.evidence, pairs.features)
+            yield self.apply(head, h, ops.moved(self.as_rows(events), h.device))
 
 
 class TimedEdgeTask(TimedPairTask, EdgeTask):

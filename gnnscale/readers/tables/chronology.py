@@ -7,7 +7,8 @@ import numpy as np
 
 from gnnscale.core.schema import Timeline
 from gnnscale.core.time import ALWAYS, NEVER, spelled
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
+from gnnscale.readers import splits
 from gnnscale.readers.names import stem_of
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.dates import DAY
@@ -19,7 +20,7 @@ from gnnscale.readers.tables.timing import Timing
 from gnnscale.store.labels import Split
 
 SHARES = 0.7, 0.85  # of the examples, that come before the validation and before the test
-LATER = "left out as later than their rows"
+LATER = Caveat("left out as later than their rows")
 
 
 def date_rows(structure: Structure, timing: Timing) -> None:
@@ -62,8 +63,10 @@ def _inherit(nodes: Nodes, keys: list[tuple[KeyEdges, Nodes]], timing: Timing) -
     is_event = any(role.startswith("key to") for role in origin.roles)
     if not is_event and nodes.rows > origin.rows:
         nodes.remarks.append(
-            f"  WARNING: it has no time of its own, so all its rows for one of {origin.kind} are "
-            "seen at once"
+            Caveat(
+                f"  WARNING: it has no time of its own, so all its rows for one of {origin.kind} "
+                "are seen at once"
+            )
         )
 
 
@@ -71,14 +74,14 @@ def _settle(nodes: Nodes, has_keys: bool, timing: Timing) -> None:
     """With no time, a row that refers to others may be an event to come. Any other just is."""
     if nodes.time is None:
         if nodes.table:
-            nodes.remarks.append("  it has no time, so every example sees it as it is now")
+            nodes.remarks.append(Caveat("  it has no time, so every example sees it as it is now"))
         return
     if timing.are_dates and not timing.options.saved:
         for column in [each for each in nodes.columns if is_later(each, nodes.time)]:
             nodes.take(column, LATER)
     if unknown := int(np.isnan(nodes.time).sum()):
         fate = "are seen by no other" if has_keys else "count as always there"
-        nodes.remarks.append(f"  {unknown:,} rows have no time, and {fate}")
+        nodes.remarks.append(Caveat(f"  {unknown:,} rows have no time, and {fate}"))
         nodes.time = np.where(np.isnan(nodes.time), NEVER if has_keys else ALWAYS, nodes.time)
 
 
@@ -107,7 +110,7 @@ def hide_untrained(
             spec.untrained.append(kind)
         if kind in spec.untrained:
             part.time = np.full(part.rows, NEVER)
-            notes.append(f"no example sees {kind}, which has no row in the training period")
+            notes.append(Caveat(f"no example sees {kind}, which has no row in the training period"))
 
 
 def node_times(structure: Structure) -> np.ndarray:
@@ -170,7 +173,17 @@ def timeline_of(structure: Structure, timing: Timing, training: np.ndarray) -> T
     return Timeline(bool(timing.are_dates), float(training.max() - min(firsts)) or 1.0, last)
 
 
-def split_by_time(
+def unless_drawn(
+    origin: str, time: np.ndarray | None, is_known: np.ndarray, timing: Timing, notes: list[str]
+) -> Split | None:
+    """For files that have no split: one by time, or None where it is to be drawn."""
+    if time is None or timing.options.split == "random":
+        notes.append(splits.drawn(timing.options))
+        return None
+    return _split_by_time(origin, time, is_known, timing, notes)
+
+
+def _split_by_time(
     origin: str, time: np.ndarray, is_known: np.ndarray, timing: Timing, notes: list[str]
 ) -> Split:
     """Examples of one time stay together."""

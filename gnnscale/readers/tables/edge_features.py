@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gnnscale.readers.names import some
+from gnnscale.errors import Caveat
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Encoding
 from gnnscale.readers.tables import features
@@ -44,7 +44,7 @@ def read_edge_features(
         if rows and rows.labels and timing.is_on and options.past_labels is not False:
             spec.past_labels = _learn_labels(edges, rows, options)
     own = _encoded(table, spec.edge_columns.get(edges.title, []), options)
-    notes += [f"  {role}: {some(names)}" for role, names in table.roles.items()]
+    notes += table.describe_roles()
     if not (rows and spec.past_labels):
         return own, own
     notes.append("  later examples see a row's label too, unless dataset.past_labels=false")
@@ -75,7 +75,7 @@ def _learn(
         if column.is_among(options.ignore):
             table.take(column, "ignored")
         elif len(column.cells[:1000].unique()) == 1 == len(column.cells.unique()):
-            table.take(column, "left out as constant")
+            table.take(column, Caveat("left out as constant"))
         elif time is not None and timing.are_dates and is_later(column, time):
             table.take(column, LATER)
     wish = options.edge_features

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnscale.core.schema import Types
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers import splits
 from gnnscale.readers.finding import Relation
 from gnnscale.readers.labels import as_trained
 from gnnscale.readers.names import some
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
-from gnnscale.readers.tables.chronology import split_by_time
+from gnnscale.readers.tables.chronology import unless_drawn
 from gnnscale.readers.tables.edges import Edges
 from gnnscale.readers.tables.labels import read_labels
 from gnnscale.readers.tables.splits import parts_of_column
@@ -94,10 +94,7 @@ def read_edge_rows(structure: Structure, timing: Timing, notes: list[str]) -> Ro
     split = None if parts is None else splits.complete(origin, parts, rows.time)
     timing.spec.label = [column.name for column in edges.labels]
     labels = read_labels([column[kept] for column in edges.labels], split, options, notes)
-    if split is None and rows.time is not None and options.split != "random":
-        split = split_by_time(origin, rows.time, labels.known, timing, notes)
-    elif split is None:
-        notes.append(splits.drawn(options))
+    split = split or unless_drawn(origin, rows.time, labels.known, timing, notes)
     split = splits.settled(origin, labels, split, options)
     _hide_early(edges, Split(*(kept[part] for part in split)), timing.spec, notes)
     _hide_repeats(edges, rows, split, timing, notes)
@@ -114,11 +111,10 @@ def _timed_links(key: Relation, edges: Edges, timing: Timing, notes: list[str]) 
         kept = np.flatnonzero(is_kept)
         split = splits.complete(origin, _parts(edges, kept) or {}, time[kept])
         split = Split(*(np.sort(kept[part]) for part in split))
-    elif timing.options.split == "random":
-        notes.append(splits.drawn(timing.options))
-        split = Split(*map(np.sort, draw_split(is_kept - 1, timing.options.split_seed)))
     else:
-        split = split_by_time(origin, time, is_kept, timing, notes)
+        split = unless_drawn(origin, time, is_kept, timing, notes) or Split(
+            *map(np.sort, draw_split(is_kept - 1, timing.options.split_seed))
+        )
     _hide_early(edges, split, timing.spec, notes)
     train, *held_out = split
     if len(train) > MOST_TRAINING:
@@ -154,7 +150,9 @@ def _hide_repeats(edges: Edges, rows: Rows, split: Split, timing: Timing, notes:
     held_out = np.concatenate(split[1:])
     repeats = held_out[np.isin(keys[held_out], keys[split.train])]
     if len(repeats) and timing.options.subject == "links":
-        notes.append(f"{len(repeats):,} held-out rows repeat a training pair, and are left out")
+        notes.append(
+            Caveat(f"{len(repeats):,} held-out rows repeat a training pair, and are left out")
+        )
     if len(repeats) and (edges.columns or edges.weights is not None):
         _hide(edges, rows.kept[repeats], timing.spec)
 

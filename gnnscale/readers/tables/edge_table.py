@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import plain, position, some
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.splits import PART_OF, goes_by_time, part_of_file
@@ -331,7 +331,7 @@ class EdgeTable:
         if unused := [name for name, number in self.others.items() if number not in self.features]:
             roles.append(f"ignoring {some(unused)}")
         title = f"{self.table.path.name}: {self.rows:,} rows, {', '.join(roles)}"
-        return [title, *self.table.account()]
+        return [Caveat(title) if unused or self.is_timeless else title, *self.table.account()]
 
 
 def _among(cells: pa.Array, places: np.ndarray | None) -> pa.Array:

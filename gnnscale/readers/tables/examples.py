@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import some, words
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
@@ -116,7 +116,7 @@ class NodeExamples:
 
     def describe(self) -> list[str]:
         for column in list(self.table.columns):
-            self.table.take(column, "not read")
+            self.table.take(column, Caveat("not read"))
         return self.table.describe()
 
 

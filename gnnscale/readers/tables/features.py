@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers import checks
 from gnnscale.readers.names import plain, some
 from gnnscale.readers.options import FileOptions
@@ -85,8 +85,10 @@ def deciding_notes(proposal: Proposal, labels: Labels) -> list[str]:
             values = parse(column[rows], written or "point", "Correct the cell.")[:, 0]
             if checks.is_cut_from(values, labels.values[rows]):
                 notes.append(
-                    f"  WARNING: '{column.name}' alone decides the label. Unless it is known "
-                    f"first, say dataset.ignore=[{column.name}]"
+                    Caveat(
+                        f"  WARNING: '{column.name}' alone decides the label. Unless it is known "
+                        f"first, say dataset.ignore=[{column.name}]"
+                    )
                 )
     return notes
 
@@ -124,7 +126,7 @@ def encoded(nodes: Nodes, encodings: list[Encoding], options: FileOptions) -> En
             checks.check_unchanged(options, what, encoder.change(column))
         pairs.append((nodes.take(column, encoder.title).padded(len(nodes)), encoder))
     for column in list(nodes.columns):
-        nodes.take(column, "not read by the model")
+        nodes.take(column, Caveat("not read by the model"))
     width = sum(encoder.width for _, encoder in pairs)
 
     def rows(part: slice) -> np.ndarray:

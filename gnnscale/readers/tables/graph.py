@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gnnscale.core.time import NEVER
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.finding import PLAIN, GraphFiles
 from gnnscale.readers.names import position, some
 from gnnscale.readers.options import FileOptions
@@ -147,7 +147,7 @@ def _learn_columns(
         some_rows = sampled(rows)
         for column in list(part.columns) if labelled.until < NEVER else ():
             if len(column[some_rows].texts.unique()) < 2:
-                part.take(column, "left out as constant in the training period")
+                part.take(column, Caveat("left out as constant in the training period"))
         proposal = features.propose_features(part, options)
         if part is labelled.nodes and proposal and (labels := labelled.of_rows):
             features.check_for_label(proposal, labels, options)

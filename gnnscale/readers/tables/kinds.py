@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import words
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.tables.columns import Column, joined, matches
@@ -15,8 +15,8 @@ from gnnscale.readers.tables.encoders import Categories, Dates, Encoder, Numbers
 from gnnscale.readers.tables.numbers import parse, spelling, split_lists
 from gnnscale.readers.tables.text import Sentences, Tags, Words, tags_of
 
-EMPTY = "left out as empty"
-IDENTIFIER = "left out as identifiers (see dataset.numeric and dataset.categorical)"
+EMPTY = Caveat("left out as empty")
+IDENTIFIER = Caveat("left out as identifiers (see dataset.numeric and dataset.categorical)")
 FEW_VALUES = 12  # with no more than this, a column is not taken for an identifier
 KEY_WORDS = ("id", "key", "uuid", "guid")
 _CODE_WORDS = (*KEY_WORDS, "code", "zip", "zipcode", "postcode", "phone")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.labels import is_minus_one_a_class, task_of
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
@@ -64,8 +64,10 @@ def read_labels(
     words = column.texts.filter(pc.and_(texts.is_null(), pc.not_equal(column.texts, "")))
     if len(words):
         notes.append(
-            f"  {len(words):,} labels such as '{words[0]}' are read as unknown; "
-            "dataset.task=classes keeps them"
+            Caveat(
+                f"  {len(words):,} labels such as '{words[0]}' are read as unknown; "
+                "dataset.task=classes keeps them"
+            )
         )
     if _holds_flags(texts):
         return Labels.of_array(origin, parse(column, "list", _FIX), task)

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.finding import GraphFiles
 from gnnscale.readers.names import position, some, words
-from gnnscale.readers.options import FileOptions, listed
+from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column, is_missing
 from gnnscale.readers.tables.edge_table import LABEL_NAMES
@@ -69,8 +69,10 @@ def _without_words(nodes: Nodes, names: list[str]) -> None:
         if column.name in names and (is_word := are_words(column)).any():
             nodes.columns[place] = replace(column, cells=pc.if_else(is_word, "", column.cells))
             nodes.remarks.append(
-                f"  skipped: {is_word.sum():,} words among the numbers of {column.name}, such as "
-                f"'{column.cells[is_word.argmax()]}'; dataset.categorical keeps them"
+                Caveat(
+                    f"  skipped: {is_word.sum():,} words among the numbers of {column.name}, "
+                    f"such as '{column.cells[is_word.argmax()]}'; dataset.categorical keeps them"
+                )
             )
 
 
@@ -113,7 +115,7 @@ def _events(
         wishes = [str(wish).removeprefix(f"{name}.") for wish in (options.source, options.target)]
         if options.source is not None or options.target is not None:
             ends = [column for wish in wishes if (column := nodes.find(wish)) is not None]
-        has_labels = nodes.find(*(listed(options.label)[:1] or LABEL_NAMES)) is not None
+        has_labels = nodes.find(*options.label_names(LABEL_NAMES)) is not None
         if len(ends) == 2 and (has_labels or options.subject == "links"):
             kinds = [keys[name].get(end.name) or kind_named(end.name) for end in ends]
             found.append([name, ends[0].name, kinds[0], ends[1].name, kinds[1]])
@@ -169,8 +171,10 @@ def _edges_of(nodes: Nodes, name: str, other: Nodes, options: FileOptions) -> Ke
         )
     if strangers.any():
         nodes.remarks.append(
-            f"  {np.count_nonzero(strangers):,} cells of {name}, such as "
-            f"'{texts[strangers.argmax()]}', name no row of {other.kind} and make no edge"
+            Caveat(
+                f"  {np.count_nonzero(strangers):,} cells of {name}, such as "
+                f"'{texts[strangers.argmax()]}', name no row of {other.kind} and make no edge"
+            )
         )
     assert nodes.path is not None
     return KeyEdges(nodes.path, name, rows)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.matrix import Matrix
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.reading import read_json, read_npy, reading
@@ -80,7 +80,9 @@ def _from_json(path: Path, nodes: Nodes, options: FileOptions, spec: Spec) -> np
         if not (rows >= 0).any():
             raise ValueError("none of its keys is a node's id")
     if (rows < 0).any():
-        nodes.remarks.append(f"  skipped: {(rows < 0).sum():,} keys of {path.name} that are no id")
+        nodes.remarks.append(
+            Caveat(f"  skipped: {(rows < 0).sum():,} keys of {path.name} that are no id")
+        )
     lengths = np.asarray(lists.value_lengths().fill_null(0))
     values = np.asarray(lists.flatten())
     if spec.matrix is None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import plain, position, some
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
@@ -203,15 +203,21 @@ class Nodes:
             *other.table.account(),
         ]
 
+    def describe_roles(self) -> list[str]:
+        """A role that is a caveat makes its line one."""
+        return [type(role)(f"  {role}: {some(names)}") for role, names in self.roles.items()]
+
     def describe(self) -> list[str]:
         if self.table is None:
             return self.remarks
         notes = [f"{self.table.path.name}: {self.own_rows:,} rows", *self.table.account()]
-        notes += [f"  {role}: {some(names)}" for role, names in self.roles.items()]
+        notes += self.describe_roles()
         if len(self.bare):
             notes.append(
-                f"  {len(self.bare):,} more nodes are named only by edges, and have no label or "
-                "features; dataset.unlisted=drop leaves them out"
+                Caveat(
+                    f"  {len(self.bare):,} more nodes are named only by edges, and have no label "
+                    "or features; dataset.unlisted=drop leaves them out"
+                )
             )
         return notes + self.remarks
 

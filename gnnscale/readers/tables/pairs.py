@@ -101,7 +101,7 @@ class PairTable:
         self.columns[number].notation.usual_dates = data.schema.spec["dates"]
         are_dates = data.schema.timeline.are_dates
         form = None if are_dates else "numbers"
-        return torch.from_numpy(read_times(self.columns[number], are_dates, form))
+        return torch.from_numpy(read_times(self.columns[number], are_dates, form)[0])
 
     def check_are_links(self) -> None:
         number = self.table.find("label", "y", "is_edge")

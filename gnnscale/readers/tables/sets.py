@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.finding import GraphFiles
 from gnnscale.readers.options import FileOptions
 from gnnscale.readers.spec import Spec
@@ -41,7 +41,7 @@ def read_sets(nodes: Nodes, files: GraphFiles, options: FileOptions, spec: Spec)
         labels, split = read_targets(table, files.splits, Timing(options, spec))
         labels = labels and padded(labels, count)
         for column in list(table.columns):
-            table.take(column, "not read")
+            table.take(column, Caveat("not read"))
         nodes.remarks += table.describe()
     keys = np.unique(order.argsort()[members.owners] << 32 | members.nodes)
     indptr = keys.searchsorted(np.arange(count + 1) << 32)

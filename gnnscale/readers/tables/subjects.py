@@ -1,14 +1,15 @@
 """What the labels are about: nodes, nodes at times, an edge table's rows, or sets of nodes."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from gnnscale.core.schema import Types
 from gnnscale.core.time import NEVER
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.finding import GraphFiles
-from gnnscale.readers.options import FileOptions, listed
+from gnnscale.readers.options import FileOptions
 from gnnscale.readers.tables.edge_rows import Rows, read_edge_rows
 from gnnscale.readers.tables.edges import KeyEdges
 from gnnscale.readers.tables.examples import NodeExamples
@@ -49,7 +50,7 @@ class Labelled:
             time, split = self.rows.time, self.rows.split
         return np.empty(0) if time is None or split is None else time[split.train]
 
-    @property
+    @cached_property
     def until(self) -> float:
         """The end of the training period."""
         return float(times.max()) if len(times := self.training_times) else NEVER
@@ -103,7 +104,7 @@ def note_labelled_events(structure: Structure, timing: Timing) -> None:
     nodes = _labelled_type(options, structure.nodes)
     keys = [key for key, each in structure.edges.items() if isinstance(each, KeyEdges)]
     referred = [structure.nodes[key[2]] for key in keys if key[0] == nodes.kind]
-    has_labels = nodes.find(*(listed(options.label)[:1] or LABEL_NAMES)) is not None
+    has_labels = nodes.find(*options.label_names(LABEL_NAMES)) is not None
     if not keys or not has_labels:
         return
     dated = [column for each in (nodes, *referred) for column in timing.candidates(each.columns)]
@@ -150,7 +151,7 @@ def _of_examples(
     for nodes in structure.nodes.values():
         copies = (each for each in nodes.columns if each.is_among(names))
         for column in [each for each in copies if not each.is_among(timing.options.keep)]:
-            nodes.take(column, "left out as the label (see dataset.keep)")
+            nodes.take(column, Caveat("left out as the label (see dataset.keep)"))
     labelled.notes = examples.describe()
     _check_has_labels(labelled, timing)
     return labelled
@@ -164,7 +165,7 @@ def _labelled_type(options: FileOptions, nodes: dict[str, Nodes]) -> Nodes:
         return nodes[types.names[types.labelled]]
     if options.subject != "nodes":  # then it is only the type that a feature file is about
         return max(nodes.values(), key=lambda part: part.table is not None)
-    wanted = listed(options.label)[:1] or LABEL_NAMES
+    wanted = options.label_names(LABEL_NAMES)
     having = [part for part in nodes.values() if part.find(*wanted) is not None]
     if not having and options.label is None:
         return next(iter(nodes.values()))

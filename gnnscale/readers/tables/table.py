@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import position, some
 from gnnscale.readers.reading import reading
 from gnnscale.readers.tables import workbook
@@ -118,7 +118,9 @@ class Table:
         return whole
 
     def account(self) -> list[str]:
-        return [f"  skipped: {count:,} {why}" for why, count in self.skipped.items() if count]
+        return [
+            Caveat(f"  skipped: {count:,} {why}") for why, count in self.skipped.items() if count
+        ]
 
     def _batches(self) -> Iterator[list[pa.Array]]:
         raise NotImplementedError

@@ -8,7 +8,7 @@ import numpy as np
 from gnnscale.readers import splits
 from gnnscale.readers.labels import as_trained, usable
 from gnnscale.readers.options import listed
-from gnnscale.readers.tables.chronology import split_by_time
+from gnnscale.readers.tables.chronology import unless_drawn
 from gnnscale.readers.tables.columns import is_missing
 from gnnscale.readers.tables.labels import label_columns, read_labels
 from gnnscale.readers.tables.nodes import Nodes
@@ -31,10 +31,7 @@ def read_targets(
     labels = usable(read_labels(columns, split, options, table.remarks), timing.spec)
     if time is not None:
         labels.known &= np.isfinite(time)
-    if split is None and time is not None and options.split != "random":
-        split = split_by_time(origin, time, labels.known, timing, table.remarks)
-    elif split is None:
-        table.remarks.append(splits.drawn(options))
+    split = split or unless_drawn(origin, time, labels.known, timing, table.remarks)
     return labels, splits.settled(origin, labels, split, options)
 
 

@@ -100,11 +100,13 @@ def _parsed(column: Column, part: Column, form: str) -> np.ndarray:
     return values / PER_SECOND.get(form, 1)
 
 
-def read_times(column: Column, are_dates: bool | None, usual_form: str | None = None) -> np.ndarray:
-    """Of a column that must be on the same scale as others."""
+def read_times(
+    column: Column, are_dates: bool | None, usual_form: str | None = None
+) -> tuple[np.ndarray, str]:
+    """Of a column that must be on the same scale as others; and their form."""
     form = form_of(column, are_dates) or usual_form
     if form is None and is_missing(column.cells).all():
-        return np.full(len(column), np.nan)
+        return np.full(len(column), np.nan), "dates"
     if form is None:
         raise column.sample().error(0, f"which is neither a date nor a number. {_FIX}")
     if usual_form and "numbers" in (form, usual_form) and "dates" not in (form, usual_form):
@@ -115,14 +117,14 @@ def read_times(column: Column, are_dates: bool | None, usual_form: str | None = 
             0,
             f"but the graph's other times are {others}. Write them all alike.",
         )
-    return times_of(column, form)
+    return times_of(column, form), form
 
 
 def one_time(text: object, key: str, are_dates: bool, order: str | None) -> float:
     """As a user types it."""
     column = Column(key, key, pa.chunked_array([[str(text).strip()]]), Notation(usual_dates=order))
     try:
-        (time,) = read_times(column, are_dates, None if are_dates else "numbers")
+        (time,), _ = read_times(column, are_dates, None if are_dates else "numbers")
     except UserError:
         time = np.nan
     if np.isnan(time):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import position, some, words
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
 from gnnscale.readers.tables.columns import Column, is_missing
-from gnnscale.readers.tables.times import form_of, holds_times, may_hold_times, read_times
+from gnnscale.readers.tables.times import holds_times, may_hold_times, read_times
 
 MOST_BLANK = 0.2  # of a column that is taken for the time unasked
 
@@ -90,9 +90,9 @@ class Timing:
         )
 
     def read(self, title: str, column: Column) -> np.ndarray:
-        found = [column.name, form_of(column, self.are_dates) or "dates"]
-        _, form = self.spec.times.setdefault(title, found)
-        times = read_times(column, self.are_dates, form if self.options.saved else None)
+        usual = self.spec.times[title][1] if self.options.saved else None
+        times, form = read_times(column, self.are_dates, usual)
+        _, form = self.spec.times.setdefault(title, [column.name, form])
         self.are_dates = form != "numbers"
         if form == "dates":
             self.spec.dates = self.spec.dates or column.notation.found.get(("dates", column.name))
@@ -109,7 +109,9 @@ class Timing:
 
 
 def untaken(name: str) -> str:
-    return f"  {name} is no time here, so examples see later rows, unless dataset.time={name}"
+    return Caveat(
+        f"  {name} is no time here, so examples see later rows, unless dataset.time={name}"
+    )
 
 
 def names_of(options: FileOptions) -> list:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from gnnscale import nn, ops
 from gnnscale.core.sparse import SparseRows
 from gnnscale.ops.startup import has_bf16
-from gnnscale.runtime.pool import Pool
+from gnnscale.runtime.pool import LEEWAY, Pool
 from gnnscale.sampling import full
 from gnnscale.store import prepared
 
@@ -219,7 +219,7 @@ def test_a_full_batch_ordered_by_community_trains_alike(model, layers, monkeypat
     assert train_epochs(learner, 3) == pytest.approx(usual, rel=1e-4)
 
 
-@given(st.lists(st.tuples(st.integers(1, 2**20), st.integers(0, 3)), max_size=30))
+@given(st.lists(st.tuples(st.integers(1, 2**24), st.integers(0, 3)), max_size=30))
 def test_the_pool_never_hands_out_memory_in_use_or_holds_more_than_its_peak(requests):
     pool = Pool(most_spare=2**30)
     held = {}
@@ -228,7 +228,7 @@ def test_the_pool_never_hands_out_memory_in_use_or_holds_more_than_its_peak(requ
         held[slot] = number, pool.take(size)
         held[slot][1][:] = number
         assert all((array == mark).all() for mark, array in held.values())
-        assert pool._in_use + sum(block.touched for block in pool._spare) <= pool._peak
+        assert pool._in_use + sum(block.touched for block in pool._spare) <= pool._peak + LEEWAY
 
 
 def test_the_pool_reuses_a_block_once_no_tensor_refers_to_it():

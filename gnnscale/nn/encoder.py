@@ -70,7 +70,10 @@ class Encoder(nn.Module):
             layer_key = key and key.fold(number + 1)
             if number == self.hidden_layers:
                 return self.layers[number](block, h, ops.Activation(key=layer_key))
-            carry = following.own if self._is_linked(number + 1) else None
+            is_linked = self._is_linked(number + 1)
+            # With nothing dropped, a whole graph's table is itself what the link adds.
+            adds_table = is_linked and following.symmetric and not (self.dropout or exchange)
+            carry = following.own if is_linked and not adds_table else None
             if exchange is None or following is None:
                 dtype = self.table_type(ops.current_precision(), h.device)
                 after = ops.Activation(False, self.dropout, layer_key, block.destination_ids, dtype)
@@ -80,6 +83,7 @@ class Encoder(nn.Module):
                 h, residual = self._hidden(number, block, h, after, residual, carry)
                 dropout = ops.Activation(False, self.dropout, layer_key, following.ids)
                 h = exchange(number + 1, following, h, dropout)
+            residual = h if adds_table else residual
         return h
 
     def apply_layer(

@@ -111,12 +111,13 @@ class _Fused(torch.autograd.Function):
         norm, activation, in_place, is_traced = settings
         none = nothing(torch.float32)
         mean, variance = norm.moments if norm and norm.moments else (none, none)
+        are_own = bool(norm and norm.are_own)
         carried = buffers.empty(carried_rows, rows.shape[1])
         work = Epilogue(
             none if weight is None else weight.detach(),
-            mean.clone(),
+            mean if are_own else mean.clone(),  # a running mean changes in place
             (variance + NORM_EPSILON).rsqrt(),
-            bool(norm and norm.are_own),
+            are_own,
             nothing(torch.float32, 2) if residual is None else residual.contiguous(),
             slots,
         )

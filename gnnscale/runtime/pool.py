@@ -1,8 +1,8 @@
 """Large blocks of memory, kept from one step for the next.
 
 The system zeroes each fresh page, which can take a third of a step. An allocator that keeps
-freed memory leaves holes, and so raises the peak. This one never holds more than has been in use
-at once.
+freed memory leaves holes, and so raises the peak. This one holds hardly more than has been in
+use at once.
 """
 
 import mmap
@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 SLACK = 1.25  # batches differ a little in size; what is never touched costs nothing
+LEEWAY = 2**23  # bytes, since a step wants one mix of sizes going forward and another going back
 
 
 @dataclass(eq=False)
@@ -38,7 +39,7 @@ class Pool:
             block.touched = max(block.touched, whole)
             self._in_use += block.touched
             self._peak = max(self._peak, self._in_use)
-            self._trim(self._peak - self._in_use)
+            self._trim(self._peak + LEEWAY - self._in_use)
         array = np.frombuffer(block.pages, np.uint8, size)
         weakref.finalize(array, self._give_back, block).atexit = False
         return array
@@ -55,7 +56,7 @@ class Pool:
         if block is None:
             return None
         if block.touched > SLACK * size:
-            if self._in_use + size + block.touched <= self._peak:
+            if self._in_use + size + block.touched <= self._peak + LEEWAY:
                 return None
             block.touched = size
             block.pages.madvise(mmap.MADV_DONTNEED, block.touched)

@@ -117,9 +117,9 @@ def _correlate(rows: _Rows, bounds: Ids, operand: Matrix, sums: Matrix) -> None:
 def correlate_entries(table: SparseRows, rows: Tensor, operand: Tensor) -> Tensor:
     """Each thread owns a band of the table's columns, so sums have one order and no locks."""
     columns = table.entries.indices.numpy()
-    sample = np.sort(np.r_[0, columns[:: len(columns) // 1000 + 1]])
+    sample = np.sort(np.append(0, columns[:: len(columns) // 250 + 1]))
     threads = numba.get_num_threads()
-    bounds = np.r_[sample[np.arange(threads) * len(sample) // threads], table.width]
+    bounds = np.append(sample[np.arange(threads) * len(sample) // threads], table.width)
     sums = torch.zeros(table.width, operand.shape[1])
     _correlate(_Rows.of(table, rows), bounds.astype(np.int32), operand, sums)
     return sums

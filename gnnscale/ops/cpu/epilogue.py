@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from gnnscale.ops import buffers
-from gnnscale.ops.arrays import Floats, Matrix, Stack
+from gnnscale.ops.arrays import Matrix, Stack
 from gnnscale.ops.cpu.hashing import survivors
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
 from gnnscale.ops.cpu.rows import ONE, live_lanes, prefetch_row, row_key
@@ -175,25 +175,43 @@ def _backward_part(
         _backward_row(work, trace, grads, v, sums)
 
 
-@kernel
-def _backward(work: Epilogue, trace: EpilogueTrace, grads: _Grads, sums: Stack) -> None:
-    for part in prange(len(sums)):
-        _backward_part(work, trace, grads, signed(part), sums[part])
-
-
-@kernel
+@helper
 def _through_columns(
-    grad: Matrix, trace: EpilogueTrace, scales: Floats, shift: Floats, slope: Floats
+    work: Epilogue, trace: EpilogueTrace, part: int, sums: Matrix, grad: Matrix
 ) -> None:
+    """The rest of the way, for a norm of columns."""
     width = grad.shape[1]
-    for v in prange(len(grad)):
+    share = _single(work.are_own / len(grad))
+    for v in range(part * PART, min((part + 1) * PART, len(grad))):
         for column in range(0, width, STRIP):
             lanes = width - column
-            at = signed(v) * width + column
+            at = v * width + column
             standard = trace.factors[v, 1] * load(trace.standard, at, lanes)
-            row = load(grad, at, lanes) - load(shift, column, lanes)
-            row = row - standard * load(slope, column, lanes)
-            store(grad, at, row * load(scales, column, lanes), lanes)
+            usual = standard * load(sums, column, lanes) + load(sums, width + column, lanes)
+            row = load(grad, at, lanes) - share * usual * load(work.weight, column, lanes)
+            store(grad, at, row * load(work.scales, column, lanes), lanes)
+
+
+@helper
+def _add_parts(parts: Stack, sums: Matrix) -> None:
+    for kind in range(2):
+        for column in range(sums.shape[1]):
+            whole = 0.0
+            for part in range(len(parts)):
+                whole += parts[part, kind, column]
+            sums[kind, column] = whole
+
+
+@kernel
+def _backward(
+    work: Epilogue, trace: EpilogueTrace, grads: _Grads, parts: Stack, sums: Matrix
+) -> None:
+    for part in prange(len(parts)):
+        _backward_part(work, trace, grads, signed(part), parts[part])
+    _add_parts(parts, sums)
+    if len(work.mean):
+        for part in prange(len(parts)):
+            _through_columns(work, trace, signed(part), sums, grads.rows)
 
 
 def epilogue_backward(
@@ -204,36 +222,31 @@ def epilogue_backward(
     to_residual: Tensor,
     scale: float,
 ) -> Tensor:
-    parts = _parts(grad)
-    _backward(work, trace, _Grads(grad, to_carried, to_residual, _single(scale)), parts)
-    sums = parts.sum(0)[:, : len(work.weight)]
-    if len(work.mean):
-        slope, shift = sums * work.weight * (work.are_own / max(len(grad), 1))
-        _through_columns(grad, trace, work.scales, shift, slope)
+    sums = torch.empty(2, len(work.weight))
+    grads = _Grads(grad, to_carried, to_residual, _single(scale))
+    _backward(work, trace, grads, _parts(grad), sums)
     return sums
 
 
-@kernel
-def _moments(rows: Matrix, sums: Stack) -> None:
-    """Of each row less its part's first, so that a large mean does not swamp the spread."""
+@helper
+def _sum_part(rows: Matrix, part: int, out: Matrix) -> None:
+    """Of each row less the part's first, so that a large mean does not swamp the spread."""
     width = rows.shape[1]
-    for part in prange(len(sums)):
-        first = signed(part) * PART
-        out = sums[part]
+    first = part * PART
+    for column in range(0, width, STRIP):
+        lanes = width - column
+        origin = load(rows, first * width + column, lanes)
+        sums = squares = zeros()
         for v in range(first, min(first + PART, len(rows))):
-            prefetch_row(rows, v + AHEAD)
-            for column in range(0, width, STRIP):
-                lanes = width - column
-                row = load(rows, v * width + column, lanes) - load(
-                    rows, first * width + column, lanes
-                )
-                to = out.shape[1] + column
-                store(out, column, load(out, column, STRIP) + row, STRIP)
-                store(out, to, load(out, to, STRIP) + row * row, STRIP)
+            row = load(rows, v * width + column, lanes) - origin
+            sums += row
+            squares += row * row
+        store(out, column, sums, STRIP)
+        store(out, out.shape[1] + column, squares, STRIP)
 
 
-@kernel
-def _joined_moments(rows: Matrix, sums: Stack, out: Matrix) -> None:
+@helper
+def _join_parts(rows: Matrix, sums: Stack, out: Matrix) -> None:
     """Each part's mean and spread go into the running ones (Chan et al., 1979)."""
     for column in range(rows.shape[1]):
         mean = spread = 0.0
@@ -249,14 +262,20 @@ def _joined_moments(rows: Matrix, sums: Stack, out: Matrix) -> None:
         out[1, column] = max(spread, 0.0) / len(rows)
 
 
+@kernel
+def _moments(rows: Matrix, parts: Stack, out: Matrix) -> None:
+    for part in prange(len(parts)):
+        _sum_part(rows, signed(part), parts[part])
+    _join_parts(rows, parts, out)
+
+
 def column_moments(rows: Tensor) -> tuple[Tensor, Tensor]:
-    parts = _parts(rows)
-    _moments(rows, parts)
-    moments = torch.empty(2, rows.shape[1])
-    _joined_moments(rows, parts, moments)
-    return moments[0], moments[1]
+    moments = np.empty((2, rows.shape[1]), np.float32)
+    _moments(rows, _parts(rows), moments)
+    return torch.from_numpy(moments[0]), torch.from_numpy(moments[1])
 
 
-def _parts(rows: Tensor) -> Tensor:
+def _parts(rows: Tensor) -> np.ndarray:
     """Two rows of sums for each part, in whole strips."""
-    return torch.zeros(-(-len(rows) // PART), 2, -(-rows.shape[1] // STRIP) * STRIP)
+    count, width = rows.shape
+    return np.zeros((-(-count // PART), 2, -(-width // STRIP) * STRIP), np.float32)

@@ -51,7 +51,8 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls with tensors. It is parallel if it uses `prange`."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters)
-    parallel = "prange" in function.__code__.co_names
+    # A kernel's loops are stages, each of which must end before the next begins.
+    parallel: Any = "prange" in function.__code__.co_names and {"fusion": False}
     usual_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_FOLDER)  # read as the function is wrapped, and only for ours
     compiled = numba.njit(parallel=parallel, nogil=True, cache=True, **_OPTIONS)(function)

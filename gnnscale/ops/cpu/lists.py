@@ -10,9 +10,10 @@ from torch import Tensor
 from gnnscale.ops.arrays import IdMatrix, Ids, Matrix, Offsets, Stack
 from gnnscale.ops.cpu import dense
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
+from gnnscale.ops.cpu.panels import Weight, pack_panel
 from gnnscale.ops.cpu.scopes import find
 from gnnscale.ops.cpu.simd import PANEL, STRIP, load, positive
-from gnnscale.ops.cpu.tiles import TILE, panels_of
+from gnnscale.ops.cpu.tiles import TILE
 
 COLUMNS = 256  # of a tile of products
 
@@ -69,7 +70,11 @@ def _tile(rows: Matrix, first: int, panels: Stack, total: int, lists: Lists, out
 
 
 @kernel
-def _top_of_products(rows: Matrix, panels: Stack, total: int, lists: Lists, scratch: Stack) -> None:
+def _top_of_products(
+    rows: Matrix, weight: Weight, panels: Stack, total: int, lists: Lists, scratch: Stack
+) -> None:
+    for panel in prange(len(panels)):
+        pack_panel(weight, signed(panel), panels)
     threads = len(scratch)
     for thread in prange(threads):
         for first in range(thread * TILE, len(rows), threads * TILE):
@@ -78,5 +83,5 @@ def _top_of_products(rows: Matrix, panels: Stack, total: int, lists: Lists, scra
 
 def top_of_products(rows: Tensor, candidates: Tensor, lists: Lists) -> None:
     scratch = torch.empty(numba.get_num_threads(), TILE, COLUMNS + 16)  # an odd number of lines
-    panels = panels_of(candidates.T[None], bf16=False)
-    _top_of_products(rows.contiguous(), panels, len(candidates), lists, scratch)
+    weight = Weight.of(candidates.T[None], bf16=False)
+    _top_of_products(rows.contiguous(), weight, weight.room(), len(candidates), lists, scratch)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numba
 import torch
-import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
@@ -18,9 +17,10 @@ from gnnscale.ops import buffers
 from gnnscale.ops.arrays import Bits, Floats, Matrix, Stack, nothing
 from gnnscale.ops.cpu import dense, sparse
 from gnnscale.ops.cpu.jit import helper, inlined, kernel, signed
-from gnnscale.ops.cpu.packed import Packed
+from gnnscale.ops.cpu.packed import CACHED_FLOATS, Packed
+from gnnscale.ops.cpu.panels import Weight, pack_panel
 from gnnscale.ops.cpu.rows import LINE, finish_rows, gather, live_lanes
-from gnnscale.ops.cpu.simd import PANEL, STRIP, element, keep, load, store, zeros
+from gnnscale.ops.cpu.simd import PANEL, STRIP, keep, load, store, zeros
 from gnnscale.ops.forms import Finish, Mixing, Transformed
 from gnnscale.ops.precision import Precision
 
@@ -32,6 +32,8 @@ _NO_MATRIX = nothing(torch.float32, 2)
 _IDENTITY = Mixing.identity(_NO_MATRIX)
 _NO_STACK = nothing(torch.float32, 3)
 _NO_BITS = nothing(torch.int64, 2)
+_NO_FLOATS = nothing(torch.float32)
+_NO_FINISH = Finish(_NO_FLOATS, False, 1, nothing(torch.int64), nothing(torch.int32))
 
 
 class _Pass(NamedTuple):
@@ -41,6 +43,7 @@ class _Pass(NamedTuple):
     out_mask: Bits
     operand_mask: Bits
     bf16: bool
+    tile: int  # its rows
 
 
 class _Scratch(NamedTuple):
@@ -127,9 +130,8 @@ def _thread(
     operand_width = operand.width >> operand_mixing.read_halves
     has_product = inner > 0 and work.panels.size + operand.width > 0
     may_skip = has_product and work.groups == 1 and not work.bf16
-    stride = len(scratch.rows) * TILE
-    for first in range(thread * TILE, mixing.rows, stride):
-        count = min(TILE, mixing.rows - first)
+    for first in range(thread * work.tile, mixing.rows, len(scratch.rows) * work.tile):
+        count = min(work.tile, mixing.rows - first)
         gather(mixing, table, work.table_mask, first, count, rows)
         density = sparse.density(rows, count, inner) if may_skip else 1.0
         if operand.width:
@@ -145,6 +147,35 @@ def _thread(
             finish_rows(finish, made, first, count, out, work.out_mask)
 
 
+@helper
+def _collect_rows(scratch: _Scratch, first: int, last: int, sums: Stack) -> None:
+    """Add up the threads' sums, which have whole panels, and leave zeros in their place."""
+    groups, inner, width = sums.shape
+    padded = scratch.sums.shape[2]
+    for row in range(first, last):
+        for column in range(0, padded, STRIP):
+            total = zeros()
+            for thread in range(len(scratch.rows)):
+                at = (thread * groups * inner + row) * padded + column
+                total += load(scratch.sums, at, padded - column)
+                store(scratch.sums, at, zeros(), padded - column)
+            store(sums, row * width + column, total, width - column)
+    for thread in range(len(scratch.rows)):
+        for column in range(width if scratch.has_flipped[thread] else 0):
+            for row in range(first, last):
+                sums[0, row, column] += scratch.flipped[thread, column, row]
+                scratch.flipped[thread, column, row] = 0
+
+
+@helper
+def _collect_columns(scratch: _Scratch, operand_sums: Floats) -> None:
+    for thread in range(len(scratch.rows)):
+        scratch.has_flipped[thread] = 0
+        for j in range(len(operand_sums)):
+            operand_sums[j] = scratch.operand_sums[thread, j] + (operand_sums[j] if thread else 0)
+            scratch.operand_sums[thread, j] = 0
+
+
 @kernel
 def _tiles(
     mixing: Mixing,
@@ -153,11 +184,24 @@ def _tiles(
     out: Packed,
     operand_mixing: Mixing,
     operand: Packed,
+    weight: Weight,
     work: _Pass,
     scratch: _Scratch,
+    sums: Stack,
+    operand_sums: Floats,
 ) -> None:
-    for thread in prange(len(scratch.rows)):
+    """One call does it all, since a small pass costs less than calling it does."""
+    threads = len(scratch.rows)
+    for panel in prange(len(work.panels)):
+        pack_panel(weight, signed(panel), work.panels)
+    for thread in prange(threads):
         _thread(mixing, finish, table, out, operand_mixing, operand, work, scratch, signed(thread))
+    rows = sums.shape[0] * sums.shape[1]
+    if rows:
+        for part in prange(threads):
+            first = signed(part) * rows // threads
+            _collect_rows(scratch, first, (signed(part) + 1) * rows // threads, sums)
+    _collect_columns(scratch, operand_sums)
 
 
 def transform(
@@ -186,18 +230,24 @@ def transform(
     if out is None:
         out = _NO_MATRIX if finish is None else buffers.empty(mixing.rows, width, dtype)
     mask = torch.empty(mixing.rows, -(-width // STRIP), dtype=torch.int64) if keep_mask else None
+    packable = Weight.of(weight, bf16)
     work = _Pass(
         _NO_BITS if table_mask is None else table_mask,
         groups,
-        _NO_STACK if weight is None else panels_of(weight, bf16),
+        packable.room(),
         _NO_BITS if mask is None else mask,
         _NO_BITS if operand_mask is None else operand_mask,
         bf16,
+        _even_tile(mixing.rows, threads),
     )
     may_flip = operand is not None and groups == 1 and not bf16 and inner <= MOST_FLIPPED
     shape = threads, groups, inner, 0 if weight is None else width, operand_width, bf16, may_flip
     is_small = inner * max(width, operand_width, TILE) <= MOST_KEPT
     scratch = _kept_scratch(threading.get_ident(), *shape) if is_small else _new_scratch(*shape)
+    sums, operand_sums = _NO_STACK, _NO_FLOATS
+    if operand is not None:
+        sums = torch.empty(groups, inner // groups, operand_width // groups)
+        operand_sums = torch.empty(operand_width)
     _tiles(
         mixing,
         finish or _NO_FINISH,
@@ -205,20 +255,20 @@ def transform(
         Packed.of(out),
         operand_mixing,
         Packed.of(operand),
+        packable,
         work,
         scratch,
+        sums,
+        operand_sums,
     )
-    if operand is None:
-        return Transformed(out, mask, _NO_STACK)
-    sums = torch.empty(groups, inner // groups, operand_width // groups)
-    operand_sums = torch.empty(operand_width)
-    _collect(scratch, sums, operand_sums)
-    if scratch.has_flipped.any():
-        flipped = torch.from_numpy(scratch.flipped)
-        sums += flipped.sum(0)[:, :inner].T
-        flipped.zero_()
-        scratch.has_flipped.fill(0)
-    return Transformed(out, mask, sums, None, operand_sums)
+    return Transformed(out, mask, sums, None, None if operand is None else operand_sums)
+
+
+def _even_tile(rows: int, threads: int) -> int:
+    """A little shorter than it may be, so that no thread has one more than another."""
+    rows = max(rows, 1)
+    tiles = _round_up(-(-rows // TILE), threads)
+    return _round_up(-(-rows // tiles), dense.HEIGHT)
 
 
 def _new_scratch(
@@ -246,71 +296,6 @@ def _kept_scratch(caller: int, *shape: Any) -> _Scratch:
     return _new_scratch(*shape)
 
 
-@helper
-def _collect_rows(scratch: _Scratch, first: int, last: int, sums: Stack) -> None:
-    """Of all groups' rows, in turn. Each thread's has whole panels."""
-    groups, inner, width = sums.shape
-    padded = scratch.sums.shape[2]
-    for row in range(first, last):
-        for column in range(0, padded, STRIP):
-            total = zeros()
-            for thread in range(len(scratch.rows)):
-                at = (thread * groups * inner + row) * padded + column
-                total += load(scratch.sums, at, padded - column)
-                store(scratch.sums, at, zeros(), padded - column)
-            store(sums, row * width + column, total, width - column)
-
-
-@kernel
-def _collect(scratch: _Scratch, sums: Stack, operand_sums: Floats) -> None:
-    """Add up the threads' sums, and leave zeros in their place."""
-    threads = len(scratch.rows)
-    rows = sums.shape[0] * sums.shape[1]
-    for part in prange(threads):
-        first = signed(part) * rows // threads
-        _collect_rows(scratch, first, (signed(part) + 1) * rows // threads, sums)
-    for j in range(len(operand_sums)):
-        operand_sums[j] = 0
-        for thread in range(threads):
-            operand_sums[j] += scratch.operand_sums[thread, j]
-            scratch.operand_sums[thread, j] = 0
-
-
-_NO_FINISH = Finish(nothing(torch.float32), False, 1, nothing(torch.int64), nothing(torch.int32))
-
-
-def panels_of(weight: Tensor, bf16: bool) -> Tensor:
-    """The weight cut into panels of columns, each contiguous."""
-    weight = weight.detach()
-    if bf16:
-        halves = F.pad(weight.bfloat16(), (0, 0, 0, weight.shape[1] % 2)).chunk(2, 1)
-        weight = torch.stack(halves, 3).view(torch.float32).squeeze(3)
-    groups, inner, width = weight.shape
-    panels = torch.empty(groups * -(-width // PANEL), inner, PANEL)
-    is_transposed = weight.mT.is_contiguous()
-    _pack(weight.mT if is_transposed else weight.contiguous(), is_transposed, panels)
-    return panels
-
-
-@kernel
-def _pack(weight: Stack, is_transposed: bool, panels: Stack) -> None:
-    per_group = len(panels) // max(len(weight), 1)
-    width = weight.shape[1 if is_transposed else 2]
-    for p in prange(len(panels)):
-        group = weight[signed(p) // per_group]
-        first = signed(p) % per_group * PANEL
-        count = min(PANEL, width - first)
-        for k in range(panels.shape[1]):
-            out = panels[p, k]
-            if is_transposed:
-                for j in range(count):
-                    out[j] = element(group, (first + j) * panels.shape[1] + k)
-                for j in range(count, PANEL):
-                    out[j] = 0
-            else:
-                store(out, 0, load(group, k * width + first, count), PANEL)
-
-
 def _round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
@@ -322,7 +307,7 @@ def _odd_lines(width: int) -> int:
 
 def column_sums(matrix: Tensor, mask: Tensor | None) -> Tensor:
     """A correlation with rows of no columns leaves only these."""
-    if mask is None and matrix.dtype == torch.float32 and matrix.numel() <= MOST_KEPT:
+    if mask is None and matrix.dtype == torch.float32 and matrix.numel() <= CACHED_FLOATS:
         return matrix.sum(0)
     narrow = torch.empty(len(matrix), 0)
     made = transform(

@@ -11,6 +11,7 @@ head_width: 32
 cosine: auto
 loss: auto
 negatives_per_edge: auto
+hard_negatives: auto
 own_share: auto
 temperature: 0.1
 hide: true

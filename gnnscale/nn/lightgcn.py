@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.core.batch import Block, once_per_block
+from gnnscale.core.batch import Batch, Block, once_per_block
 from gnnscale.core.options import Options
 from gnnscale.core.schema import Types
+from gnnscale.core.table import Table
 from gnnscale.errors import UserError
+from gnnscale.nn.encoder import Exchange
 from gnnscale.nn.heads import HeadMaker, NodeHead
 from gnnscale.nn.layer import Layer
 from gnnscale.nn.network import Network
@@ -51,9 +53,11 @@ class Light(Layer):
         rows = ops.add_neighbours(_without_loops(block), h, in_halves=not is_first)
         if self.last:
             return rows / self.terms
-        is_whole = block.symmetric  # then every row is its own destination's
-        own = h[:, : self.width]
-        return torch.cat([own if is_whole else own.index_select(0, block.own), rows], 1)
+        return torch.cat([_of_destinations(block, h[:, : self.width]), rows], 1)
+
+
+def _of_destinations(block: Block, table: Tensor) -> Tensor:
+    return table if block.symmetric else table.index_select(0, block.own)
 
 
 @once_per_block
@@ -83,3 +87,20 @@ class LightGCN(Network):
     @classmethod
     def layer_of(cls, options: Options) -> type[Layer]:
         return Light
+
+    def forward(
+        self,
+        batch: Batch,
+        features: Table,
+        key: ops.Key | None = None,
+        exchange: Exchange | None = None,
+    ) -> Tensor:
+        """Joining the two halves would double a step's time, so they stay apart where they can."""
+        if exchange or self.encoder.dropout:
+            return super().forward(batch, features, key, exchange)
+        first, rows = self.inputs(batch, features, key)
+        sums = rows
+        for block in (first, *batch.blocks[1:]):
+            rows = _of_destinations(block, rows)
+            sums = ops.sum_neighbours(_without_loops(block), sums).add_(rows)
+        return sums / (len(batch.blocks) + 1)

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gnnscale import ops
 from gnnscale.nn.heads import Head
 
 LENGTH = 4.0  # of a row, as an MLP reads it
@@ -50,7 +51,10 @@ class DotHead(PairHead):
         return scores + self.features(features) if self.features else scores
 
     def against(self, sources: Tensor, candidates: Tensor, evidence: Tensor | None) -> Tensor:
-        return F.linear(self.turned(sources), candidates).add_(self.bias)
+        sources = self.turned(sources)
+        if not sources.requires_grad:  # ranking has too many candidates to repack for a few rows
+            return F.linear(sources, candidates).add_(self.bias)
+        return ops.linear(sources, candidates.T[None], self.bias.repeat(len(candidates)))
 
     def turned(self, sources: Tensor) -> Tensor:
         return sources if self.turn is None else sources @ self.turn

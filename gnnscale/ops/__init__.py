@@ -44,7 +44,7 @@ from gnnscale.ops.linear import (
     sum_rows,
 )
 from gnnscale.ops.mixing import Reduce, side_by_side
-from gnnscale.ops.nonlinear import attend, attend_to_queries, maximum, sum_messages
+from gnnscale.ops.nonlinear import attend, attend_to_queries, log_sum_exp, maximum, sum_messages
 from gnnscale.ops.ordering import (
     Chunks,
     add_neighbours,
@@ -52,6 +52,7 @@ from gnnscale.ops.ordering import (
     convolve_products,
     multiplies_first,
     project,
+    sum_neighbours,
     trim_table,
 )
 from gnnscale.ops.pairs import (
@@ -128,6 +129,7 @@ __all__ = [
     "join",
     "linear",
     "linear_into",
+    "log_sum_exp",
     "maximum",
     "moved",
     "moved_block",
@@ -155,6 +157,7 @@ __all__ = [
     "stage",
     "stream",
     "sum_messages",
+    "sum_neighbours",
     "sum_rows",
     "take_rows",
     "tally",

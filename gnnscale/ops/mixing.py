@@ -34,6 +34,10 @@ def aggregation(block: Block, reduce: Reduce, with_own: bool) -> Mixing:
     return mixing._replace(write_halves=True) if with_own else mixing._replace(own=block.own[:0])
 
 
+def of_neighbours(block: Block, reduce: Reduce) -> Mixing:
+    return aggregation(block, reduce, True)._replace(own=block.own[:0], write_halves=False)
+
+
 def side_by_side(weight: Tensor) -> Tensor:
     """A weight's parts as one, whose product has the own half and then the neighbours'."""
     return weight.transpose(0, 1).reshape(1, weight.shape[1], -1)

@@ -14,6 +14,8 @@ from gnnscale.ops.keys import Key
 from gnnscale.ops.linear import sum_rows
 from gnnscale.ops.mixing import transposed
 
+LEFT_OUT = -1e4  # as a score; infinity would make NaN of a row that has no other
+
 
 class _Attend(torch.autograd.Function):
     @staticmethod
@@ -130,3 +132,23 @@ class _Maximum(torch.autograd.Function):
 def maximum(block: Block, table: Tensor) -> Tensor:
     """The column-wise maximum over each destination's neighbours. No edges give zero."""
     return _Maximum.apply(table.contiguous(), block)
+
+
+class _LogSumExp(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, is_left_out: Tensor) -> Tensor:
+        terms = scores.detach().masked_fill_(is_left_out, LEFT_OUT)
+        highest = terms.amax(1)
+        sums = terms.sub_(highest.unsqueeze(1)).exp_().sum(1)
+        ctx.save_for_backward(terms, sums)
+        return highest + sums.log()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        terms, sums = ctx.saved_tensors
+        return terms.mul_((grad / sums).unsqueeze(1)), None
+
+
+def log_sum_exp(scores: Tensor, is_left_out: Tensor) -> Tensor:
+    """Of each row. It overwrites the scores, where torch would make six more arrays as large."""
+    return _LogSumExp.apply(scores, is_left_out)

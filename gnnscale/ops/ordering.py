@@ -14,7 +14,7 @@ from gnnscale.core.table import Table
 from gnnscale.ops.activation import IDENTITY, Activation
 from gnnscale.ops.edges import compact
 from gnnscale.ops.linear import linear, linear_into, mix, transform
-from gnnscale.ops.mixing import Reduce, aggregation, of_products, side_by_side
+from gnnscale.ops.mixing import Reduce, aggregation, of_neighbours, of_products, side_by_side
 from gnnscale.ops.streaming import stream
 
 GATHER_COST = 24  # gathering one float takes about as long as this many multiply-adds
@@ -144,8 +144,13 @@ def convolve_products(
     return transform(products, None, bias, of_products(block, reduce, with_own), block, activation)
 
 
+def sum_neighbours(block: Block, table: Tensor) -> Tensor:
+    """GCN's sum, without the destination itself."""
+    return transform(table, None, None, of_neighbours(block, "gcn"), block, IDENTITY)
+
+
 def add_neighbours(block: Block, table: Tensor, in_halves: bool) -> Tensor:
-    """The own row plus GCN's sum over the neighbours alone, each from a row's half or all."""
+    """The own row plus that, each from a row's half or all."""
     mixing = of_products(block, "gcn", True)._replace(read_halves=in_halves)
     return transform(table, None, None, mixing, block, IDENTITY)
 
@@ -170,6 +175,5 @@ def _convolve_sparse(
     read, messages = project(block, table, neighbour_weight)
     if not own_weight:
         return transform(messages, None, bias, aggregation(read, reduce, False), read, activation)
-    neighbours = aggregation(read, reduce, True)._replace(own=read.own[:0], write_halves=False)
-    rows = transform(messages, None, None, neighbours, read, IDENTITY)
+    rows = transform(messages, None, None, of_neighbours(read, reduce), read, IDENTITY)
     return linear(rows + linear(table, own_weight[0], rows=block.own), None, bias, activation)

@@ -13,9 +13,10 @@ from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.nn import Head
 from gnnscale.nn.options import Width
+from gnnscale.tasks.noise import Draw
 from gnnscale.tasks.objectives import Judged
 from gnnscale.tasks.options import Metric, Positive, Threshold
-from gnnscale.tasks.pairs import APART_SHARE, Draw, HeadName, Pairs, PairTask
+from gnnscale.tasks.pairs import APART_SHARE, HeadName, Pairs, PairTask
 from gnnscale.transforms.holdout import HoldOut
 from gnnscale.transforms.relations import keys_of, relation_named
 
@@ -66,7 +67,7 @@ class EdgeTask(PairTask):
         folds = HoldOut(links.relation).folds_of(keys_of(pairs.numpy(), is_undirected=False))
         return torch.from_numpy(folds.astype("int8")).where(is_edge & self.hides, -1)
 
-    def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
+    def targets(self, chosen: Examples, draw: Draw) -> Pairs:
         edges = chosen.nodes
         return Pairs(
             edges,

@@ -13,7 +13,7 @@ from torch import Tensor
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset, Examples
 from gnnscale.core.links import TEST, TRAIN, VAL
-from gnnscale.core.options import Auto, Count, Name, Options, Positive, Seed, Share
+from gnnscale.core.options import Auto, Count, Name, Options, Positive, Seed, Share, whole
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
 from gnnscale.nn import Head
@@ -22,9 +22,10 @@ from gnnscale.nn.pair_heads import PairHead
 from gnnscale.runtime.console import warn
 from gnnscale.tasks.held_out import DOT_SCORES, MLP_SCORES, HeldOut, numbered
 from gnnscale.tasks.metrics import RANKINGS
+from gnnscale.tasks.noise import Draw, Noise
 from gnnscale.tasks.objectives import Judged
 from gnnscale.tasks.options import Chance
-from gnnscale.tasks.pairs import APART_SHARE, Draw, HeadName, Pairs, PairTask
+from gnnscale.tasks.pairs import APART_SHARE, HeadName, Pairs, PairTask
 from gnnscale.tasks.ranking import LinkMetric, Listed, Ranking, top_lists
 from gnnscale.tasks.scorers import heuristics
 from gnnscale.tasks.task import Allocate, Encode
@@ -32,11 +33,24 @@ from gnnscale.transforms.holdout import HoldOut, by_source, check_splittable
 from gnnscale.transforms.relations import ends_of, keys_of, relation_named
 
 
-def _metric(stored: Dataset, options: Options) -> str:
+def _is_bipartite(stored: Dataset, name: Name | None) -> bool:
     types = stored.schema.types
-    relation = types and types.relations[relation_named(stored, options["relation"])]
-    is_bipartite = relation and relation.source != relation.destination
-    return "recall@20" if is_bipartite and not options["negatives"] else "mrr"
+    relation = types and types.relations[relation_named(stored, name)]
+    return bool(relation and relation.source != relation.destination)
+
+
+def _metric(stored: Dataset, options: Options) -> str:
+    has_lists = _is_bipartite(stored, options["relation"]) and not options["negatives"]
+    return "recall@20" if has_lists else "mrr"
+
+
+def _can_be_hard(stored: Dataset, relation: Name | None, is_binary: bool) -> bool:
+    return is_binary and not stored.schema.timeline and not _is_bipartite(stored, relation)
+
+
+def _hard_negatives(stored: Dataset, options: Options) -> int:
+    can_be_hard = _can_be_hard(stored, options["relation"], options["loss"] == "binary")
+    return int(can_be_hard and options["head"] == "common")
 
 
 def _negatives_per_edge(stored: Dataset, options: Options) -> int:
@@ -66,6 +80,7 @@ class LinkTask(PairTask):
         cosine: Annotated[bool, Auto(lambda *_: False)] = False,
         loss: Annotated[Literal["binary", "softmax"], Auto(lambda *_: "binary")] = "binary",
         negatives_per_edge: Annotated[Count, Auto(_negatives_per_edge)] = 2,
+        hard_negatives: Annotated[int, whole(0, 64), Auto(_hard_negatives)] = 0,
         own_share: Annotated[
             Share, Auto(lambda data, _: 0.0 if data.schema.timeline else 0.5)
         ] = 0.5,
@@ -91,6 +106,7 @@ class LinkTask(PairTask):
         self.split_seed = split_seed
         self.is_binary = loss == "binary"
         self.negatives_per_edge = negatives_per_edge
+        self.hard_negatives = hard_negatives
         self.own_share = own_share
         self.temperature = temperature
 
@@ -115,6 +131,11 @@ class LinkTask(PairTask):
 
     def attach(self, data: Dataset, allocate: Allocate) -> None:
         super().attach(data, allocate)
+        if self.hard_negatives and not _can_be_hard(data, self.relation, self.is_binary):
+            raise UserError(
+                "task.hard_negatives is for task.loss=binary, between nodes of one kind and with "
+                "no times. Remove it."
+            )
         if not self.predicts:
             self._hold_out(data, self.negatives_file)
 
@@ -144,25 +165,22 @@ class LinkTask(PairTask):
         most_scores = DOT_SCORES if self.head_name == "dot" else MLP_SCORES
         self.held_out = HeldOut(data, negatives, most_scores)
 
-    def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
+    def targets(self, chosen: Examples, draw: Draw) -> Pairs:
         links = self.links
         edges = chosen.nodes
         if links.is_undirected:
-            edges = edges.where(torch.rand(len(edges), 1, generator=generator) < 0.5, edges.flip(1))
+            is_kept = torch.rand(len(edges), 1, generator=draw.generator) < 0.5
+            edges = edges.where(is_kept, edges.flip(1))
         if not self.is_binary:
             return self._with_candidates(edges, draw)
-        # Each drawn node is in several negatives, so that a batch has few more seeds.
-        others = draw(links.targets, len(edges))
-        strangers = draw(links.sources, len(edges)) if links.is_bipartite else others
-        negatives = torch.cat(
-            [
-                torch.stack([strangers if turn % 2 else edges[:, 0], others.roll(turn)], 1)
-                for turn in range(self.negatives_per_edge)
-            ]
-        )
+        # In a subgraph all nodes are near, and a walk might leave it.
+        hard = self.hard_negatives if draw.seeds is None else 0
+        noise = Noise(links, self.negatives_per_edge, hard)
+        negatives = noise.pairs(edges, draw)
         pairs = torch.cat([edges, negatives[~self._are_trained_on(negatives)]])
         labels = torch.arange(len(pairs)) < len(edges)
-        return Pairs(pairs, labels, edges=edges, evidence=self.evidence_of(pairs))
+        odds = noise.log_odds(pairs, labels & (not self.learns_apart)) if hard else None
+        return Pairs(pairs, labels, edges=edges, evidence=self.evidence_of(pairs), noise_odds=odds)
 
     def _with_candidates(self, edges: Tensor, draw: Draw) -> Pairs:
         """The batch's own targets are as popular as the right answers, and so are harder."""
@@ -170,7 +188,7 @@ class LinkTask(PairTask):
         nodes = links.messages.nodes
         count = self.negatives_per_edge
         own = ops.distinct(edges[:, 1].contiguous(), nodes)[: round(self.own_share * count)]
-        candidates = ops.distinct(torch.cat([own, draw(links.targets, count)]), nodes)[:count]
+        candidates = ops.distinct(torch.cat([own, draw.nodes(links.targets, count)]), nodes)[:count]
         sources, rows = ops.relabel(own[:0], edges[:, 0].contiguous(), nodes)
         known = ops.in_edges(*links.sources_of(candidates))
         columns = ops.arange(len(candidates), candidates)
@@ -204,6 +222,8 @@ class LinkTask(PairTask):
         assert isinstance(targets, Pairs) and isinstance(head, PairHead)
         if targets.candidates is None:
             scores = head(h, targets.nodes, targets.evidence)[:, 0]
+            if targets.noise_odds is not None:
+                scores = scores - targets.noise_odds
             return F.binary_cross_entropy_with_logits(scores, cast(Tensor, targets.labels).float())
         if self.head_name == "dot":  # it learns cosines, and ranks by lengths too
             h = F.normalize(h) * self.temperature**-0.5
@@ -212,11 +232,12 @@ class LinkTask(PairTask):
             own, others = targets.evidence.tensor_split([len(targets)])
             others = others.unflatten(0, (len(targets), -1))
         rows = h.index_select(0, targets.nodes[:, 0]), h.index_select(0, targets.candidates)
-        wrong = head.against(*rows, others).masked_fill_(cast(Tensor, targets.is_known), -1e4)
+        wrong = head.against(*rows, others)
+        is_known = cast(Tensor, targets.is_known)
         right = head(h, targets.nodes, own)[:, 0]
         if self.is_binary:
-            return F.softplus(-right).mean() + F.softplus(wrong).mean()
-        return F.softplus(wrong.logsumexp(1) - right).mean()
+            return F.softplus(-right).mean() + F.softplus(wrong).masked_fill(is_known, 0).mean()
+        return F.softplus(ops.log_sum_exp(wrong, is_known) - right).mean()
 
     def best_targets(
         self, head: Head, encode: Encode, sources: Tensor, count: int, time: float | None

@@ -1,6 +1,6 @@
 """What tasks on pairs of nodes share: the relation, the head, and hiding a batch's own edges."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Literal, cast
@@ -19,6 +19,7 @@ from gnnscale.nn import Head
 from gnnscale.nn.options import Width
 from gnnscale.nn.pair_heads import DotHead, PairHead, ProductHead
 from gnnscale.tasks.evidence import Evidence, hops_for
+from gnnscale.tasks.noise import Draw
 from gnnscale.tasks.objectives import check_finite
 from gnnscale.tasks.scorers import ModelScorer
 from gnnscale.tasks.task import Allocate, Encode, Task
@@ -27,8 +28,6 @@ MOST_HIDDEN = 0.2  # of the edges at hand, in one step
 APART_SHARE = 0.3  # of the training edges, where a batch's own cannot be hidden
 
 HeadName = Annotated[Literal["dot", "mlp", "common"], Auto(lambda *_: "common")]
-# From a range of nodes and a count to so many of them, drawn evenly.
-Draw = Callable[[range, int], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +36,7 @@ class Pairs(Examples):
 
     edges: Tensor | None = None  # those that are the graph's, by their nodes' ids
     evidence: Tensor | None = None  # for each pair, or each with each candidate before that
+    noise_odds: Tensor | None = None  # see `Noise.log_odds`
     candidates: Tensor | None = None  # for a softmax
     is_known: Tensor | None = None  # whether a pair's source has an edge to a candidate
 
@@ -94,32 +94,23 @@ class PairTask(Task):
         return head
 
     def select(self, examples: Examples, items: Tensor, key: ops.Key) -> tuple[Tensor, Examples]:
-        generator = generator_of(key)
-
-        def draw(nodes: range, count: int) -> Tensor:
-            return torch.randint(nodes.start, nodes.stop, (count,), generator=generator).int()
-
-        chosen = self._few(items.cpu(), len(examples), generator)
-        seeds, targets = self._as_rows(self.targets(self.training[chosen], draw, generator), None)
+        draw = Draw(key)
+        chosen = self._few(items.cpu(), len(examples), draw)
+        seeds, targets = self._as_rows(self.targets(self.training[chosen], draw), None)
         return seeds.to(items.device), targets
 
     def among(self, examples: Examples, seeds: Tensor, key: ops.Key) -> Examples:
-        generator = generator_of(key)
         seeds = seeds.cpu()
-
-        def draw(nodes: range, count: int) -> Tensor:
-            fitting = seeds[(seeds >= nodes.start) & (seeds < nodes.stop)]
-            return fitting[torch.randint(len(fitting), (count,), generator=generator)]
-
+        draw = Draw(key, seeds)
         edges = ops.in_edges(self._by_source, seeds)
         _, rows = ops.relabel(seeds, edges.sources, self.nodes)
         within = cast(Tensor, edges.edge_ids)[rows < len(seeds)]
         if not len(within):
             return examples[:0]
-        chosen = self._few(within, len(within), generator)
-        return self._as_rows(self.targets(self.training[chosen], draw, generator), seeds)[1]
+        chosen = self._few(within, len(within), draw)
+        return self._as_rows(self.targets(self.training[chosen], draw), seeds)[1]
 
-    def targets(self, chosen: Examples, draw: Draw, generator: torch.Generator) -> Pairs:
+    def targets(self, chosen: Examples, draw: Draw) -> Pairs:
         """By their nodes' ids."""
         raise NotImplementedError
 
@@ -178,12 +169,12 @@ class PairTask(Task):
     def _must_hide(self) -> bool:
         return self.hides and not self.learns_apart
 
-    def _few(self, items: Tensor, at_hand: int, generator: torch.Generator) -> Tensor:
+    def _few(self, items: Tensor, at_hand: int, draw: Draw) -> Tensor:
         """Hiding all the edges at hand would leave no message."""
         most = int(MOST_HIDDEN * at_hand) + 1
         if not self._must_hide or len(items) <= most:
             return items
-        return items[torch.randperm(len(items), generator=generator)[:most]]
+        return items[torch.randperm(len(items), generator=draw.generator)[:most]]
 
     def _as_rows(self, pairs: Pairs, seeds: Tensor | None) -> tuple[Tensor, Pairs]:
         ids = pairs.nodes.flatten()
@@ -201,7 +192,3 @@ class PairTask(Task):
         indptr = torch.searchsorted(sources, ops.arange(self.links.messages.nodes + 1, sources))
         targets = self.training.nodes[order, 1]
         return Graph(indptr, targets, False, edge_ids=order, gives_edge_ids=True)
-
-
-def generator_of(key: ops.Key) -> torch.Generator:
-    return torch.Generator().manual_seed(int(key) % 2**63)

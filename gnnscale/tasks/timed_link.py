@@ -26,8 +26,9 @@ from gnnscale.runtime.console import track
 from gnnscale.tasks.contacts import ACTIVITY, IN, OUT, Contacts
 from gnnscale.tasks.held_out import FEWEST_RANKED, numbered
 from gnnscale.tasks.link import LinkTask
+from gnnscale.tasks.noise import Draw
 from gnnscale.tasks.objectives import Judged
-from gnnscale.tasks.pairs import Pairs, generator_of
+from gnnscale.tasks.pairs import Pairs
 from gnnscale.tasks.ranking import Listed, against_negatives, listed
 from gnnscale.tasks.task import Allocate, Encode
 from gnnscale.tasks.timed import TimedPairTask
@@ -103,13 +104,9 @@ class TimedLinkTask(TimedPairTask, LinkTask):
         sources, targets = chosen.nodes.T.contiguous()
         time = cast(Tensor, chosen.time)
         span = self.targets_span
-        drawn = torch.randint(
-            span.start, span.stop, (self.negatives_per_edge,), generator=generator_of(key)
-        )
+        drawn = Draw(key).nodes(self.links.targets, self.negatives_per_edge)
         own = ops.distinct(targets, span.stop)[: round(self.own_share * self.negatives_per_edge)]
-        candidates = ops.distinct(torch.cat([own, drawn.int()]), span.stop)[
-            : self.negatives_per_edge
-        ]
+        candidates = ops.distinct(torch.cat([own, drawn]), span.stop)[: self.negatives_per_edge]
         nodes, rows = ops.relabel(candidates, targets, span.stop)
         evidence = None
         if self.contacts:

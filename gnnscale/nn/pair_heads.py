@@ -123,7 +123,8 @@ class ProductHead(PairHead):
                     sources[some, None] * self.product.weight + (self.target or self.source).weight
                 )
                 bias = self.source(sources[some]) + self.product.bias
-                units = F.linear(rows, weight.flatten(0, 1), bias.flatten()).view(-1, hidden)
+                units = ops.linear(rows, weight.flatten(0, 1).T[None], bias.flatten())
+                units = units.view(-1, hidden)
                 known = (
                     None if evidence is None else evidence[some, part].transpose(0, 1).flatten(0, 1)
                 )

@@ -111,5 +111,7 @@ def epoch_seconds(survey: Survey, settings: Settings) -> float:
     fanout = min(fanout if isinstance(fanout, int) and fanout > 0 else 10, survey.degree)
     seeds = batch * (1 if survey.task == "node" else survey.members / survey.labels or 3)
     rows = [min(survey.nodes, seeds * (1 + fanout) ** hop) for hop in range(layers)]
-    step = inputs * rows[-1] / survey.nodes + sum(layer(each, 2 * each * fanout) for each in rows)
+    # LightGCN projects even the outermost neighbours, where other layers first aggregate them.
+    projected = min(survey.nodes, rows[-1] * (1 + fanout * (model == "lightgcn")))
+    step = inputs * projected / survey.nodes + sum(layer(each, 2 * each * fanout) for each in rows)
     return 1.1 * (step + pairs) * survey.labels / batch

@@ -13,7 +13,7 @@ run: $(VENV)/runnable
 	$(BIN)/gnnscale $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-gpu: install
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no GPU found'"

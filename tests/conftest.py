@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import forked
 import pytest
 from hypothesis import settings
 
@@ -52,10 +53,14 @@ class Command:
         return subprocess.Popen(command, cwd=self.folder, text=True, **pipes, **options)
 
     def __call__(self, *arguments, **options):
-        process = self.start(*arguments, **options)
-        out, err = process.communicate(timeout=600)
-        assert "Traceback" not in out + err
-        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+        if arguments[:1] == ("predict",) and not options:  # the Python interface starts it afresh
+            done = forked.run(arguments, self.folder)
+        else:
+            process = self.start(*arguments, **options)
+            outputs = process.communicate(timeout=600)
+            done = subprocess.CompletedProcess(arguments, process.returncode, *outputs)
+        assert "Traceback" not in done.stdout + done.stderr
+        return done
 
     def train(self, *arguments, name="run"):
         done = self(*arguments, f"hydra.run.dir={name}")

@@ -99,6 +99,16 @@ def test_working_in_place_changes_no_loss(model, norm, monkeypatch):
     assert fused == train_epochs(learner_for(DATA, *settings), 3)
 
 
+@pytest.mark.parametrize("norm", ["null", "layer"])
+def test_a_link_that_adds_the_table_itself_changes_no_loss(norm):
+    settings = f"model.norm={norm}", "model.residual=true", "model.layers=5", "model.dropout=0"
+    whole, sampled = (
+        train_epochs(learner_for(DATA, *settings, *keys), 3)
+        for keys in (["sampler=full"], ["sampler.fanouts=-1"])
+    )
+    assert whole == pytest.approx(sampled, rel=1e-4)
+
+
 @pytest.mark.parametrize("kind", [nn.GCN, nn.SAGE])
 def test_the_first_layers_gradient_is_whole_though_its_rows_have_none(kind):
     graph = random_graph(300, 0.01)

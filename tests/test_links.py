@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -18,6 +19,7 @@ from gnnscale.core.links import TEST
 from gnnscale.engine.evaluation import evaluate
 from gnnscale.errors import UserError
 from gnnscale.nn.pair_heads import DotHead, ProductHead
+from gnnscale.tasks.noise import Draw, Noise
 from gnnscale.tasks.ranking import top_lists, unknown_rows
 
 from support import (
@@ -126,11 +128,58 @@ def test_nothing_is_learned_on_a_random_graph_even_of_the_training_edges(keys):
     generator = torch.Generator().manual_seed(0)
     linked = (torch.rand(1500, 1500, generator=generator) < 0.008).triu()
     data = dataset_on(graph_of(linked + linked.T), width=4)
+    keys += " task.hard_negatives=0"  # those can be told from edges, even here
     parts = parts_for(data, "task=link", "train.epochs=4", "task.metric=roc_auc", *keys.split())
     epochs = list(parts.loop.epochs())
     by_chance = stats.entropy([1, 2])  # of an edge among two negatives
     assert epochs[-1].loss > by_chance - 0.02
     assert parts.task.objective.validate(parts.loop.test().test) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize(("even", "hard"), [(1, 1), (2, 1), (3, 2)])
+def test_negatives_are_drawn_as_often_as_their_odds_say(directed, even, hard):
+    links = parts_for(dataset_on(random_graph(40, 0.12, 1, directed)), "task=link").data.links
+    known = ops.in_edges(*links.targets_of(torch.arange(40).int()))
+    edges = torch.stack([ops.per_edge(known, torch.arange(40).int()), known.sources], 1)
+    edges = edges.repeat(4000, 1)
+    edges = edges[torch.randperm(len(edges), generator=torch.Generator().manual_seed(0))]
+    noise = Noise(links, even, hard)
+    counts = torch.zeros(40, 40).index_put_(
+        tuple(noise.pairs(edges, Draw(ops.Key.of(0))).T), torch.tensor(1.0), accumulate=True
+    )
+    counts = counts if directed else (counts + counts.T) / 2
+    pairs = torch.cartesian_prod(torch.arange(40), torch.arange(40)).int()
+    pairs = pairs[(links.neighbours.degree[pairs] > 0).all(1)]
+    odds = noise.log_odds(pairs, torch.ones(len(pairs), dtype=torch.bool)).exp()
+    expected = odds * even * len(edges) / 40**2
+    assert ((counts[*pairs.T] - expected).abs() <= 5 * expected.sqrt()).all()
+
+
+def test_hard_negatives_put_the_best_candidates_in_order(public_data):
+    keys = "task=link", "dataset=files", f"dataset.path={public_data / 'seal' / 'Yeast.mat'}"
+    keys += "model=gcn", "model.hidden=16", "sampler=full", "sampler.batch_size=1000"
+    keys += "sampler.repeats=10", "train.epochs=1"
+    even, usual = (
+        next(run_for(*keys, *more).loop.epochs()).val for more in (["task.hard_negatives=0"], [])
+    )
+    assert usual > even + 0.03
+
+
+def test_hard_negatives_are_refused_where_they_cannot_be_drawn():
+    with pytest.raises(UserError, match=r"task\.hard_negatives is for task\.loss=binary"):
+        _ = parts_for(DATA, "task=link", "task.loss=softmax", "task.hard_negatives=1").learner
+
+
+@given(st.integers(0, 99))
+def test_log_sum_exp_is_torchs(seed):
+    generator = torch.Generator().manual_seed(seed)
+    scores = (30 * torch.randn(9, 5, generator=generator)).requires_grad_()
+    is_left_out = torch.rand(9, 5, generator=generator) < 0.5
+    ours = F.softplus(ops.log_sum_exp(scores.clone(), is_left_out))
+    theirs = F.softplus(scores.masked_fill(is_left_out, -1e30).logsumexp(1))
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(each.square().sum(), scores)[0] for each in (ours, theirs)))
 
 
 @pytest.mark.parametrize("directed", [False, True])

@@ -17,7 +17,7 @@ import gnnscale
 from gnnscale.engine.attribution import Attribution
 from gnnscale.serving.asking import Asked
 
-from support import read_table, saved_run
+from support import read_table, run_for, saved_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gnnscale.Note")
 
@@ -47,6 +47,14 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("accounts")
     graph = written(folder / "data", *accounts())
     return saved_run(folder / "run", *graph, "dataset.label=fraud", *QUICK)
+
+
+def test_a_columns_name_makes_no_warning(tmp_path):
+    nodes, edges = accounts()
+    nodes = nodes.assign(skipped=np.linspace(0, 1, len(nodes)), blank=None)
+    schema = run_for(*written(tmp_path / "a", nodes, edges), "dataset.label=fraud").stored.schema
+    assert any("skipped" in note for note in schema.notes)
+    assert schema.caveats == ["  left out as empty: blank"]
 
 
 def test_frames_give_the_result_of_files_and_the_run_keeps_them(tmp_path, cli):

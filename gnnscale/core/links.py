@@ -1,5 +1,8 @@
 """The relation whose edges a task predicts or labels, and what is known of it."""
 
+from functools import cached_property
+
+import torch
 from torch import Tensor
 
 from gnnscale.core.graph import Graph
@@ -37,6 +40,12 @@ class Links:
     def is_bipartite(self) -> bool:
         return self.sources != self.targets
 
+    @cached_property
+    def mean_degree(self) -> float:
+        """How many sources a target has in `messages`."""
+        every = torch.arange(self.targets.start, self.targets.stop)
+        return float(degrees_of(*self.sources_of(every)).double().mean())
+
     def targets_of(self, sources: Tensor) -> tuple[Graph, Tensor]:
         """A graph, and the rows of it that list these sources' targets in `messages`."""
         return self._rows(sources, self.reverse)
@@ -52,3 +61,7 @@ class Links:
     def _rows(self, nodes: Tensor, relation: int) -> tuple[Graph, Tensor]:
         graph = self.messages if self.messages.types is None else self.messages.by_relation
         return graph, self.rows_of(nodes, relation)
+
+
+def degrees_of(graph: Graph, rows: Tensor) -> Tensor:
+    return graph.indptr[rows + 1] - graph.indptr[rows]

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from gnnscale import ops
-from gnnscale.core.graph import Graph
-from gnnscale.core.links import Links
+from gnnscale.core.links import Links, degrees_of
 
 
 class Draw:
@@ -60,22 +59,16 @@ class Noise:
         """
         nearness = ops.overlaps(self.links.neighbours, pairs)[1]
         ways = (pairs, pairs.flip(1)) if self.links.is_undirected else (pairs,)
-        odds = sum(self._odds(each, 1 - is_message.float(), nearness) for each in ways)
-        return torch.log(odds / (len(ways) * self.even))
+        odds = torch.stack([self._odds(each, 1 - is_message.float(), nearness) for each in ways])
+        return torch.log(odds.mean(0) / self.even)
 
     def _odds(self, pairs: Tensor, more: Tensor, nearness: Tensor) -> Tensor:
         """A walk of two steps gets there by the resource allocation index over the degree."""
         links = self.links
-        graph = links.neighbours
         sources, targets = pairs.T
-        usual = graph.edges / len(links.targets) / (1 if links.is_undirected else 2)
-        activity = (_degrees(*links.targets_of(sources)) + more) / usual
-        popularity = (_degrees(*links.sources_of(targets)) + more) / usual
-        by_walk = len(links.targets) * nearness / (graph.degree[sources] + more)
+        activity = (degrees_of(*links.targets_of(sources)) + more) / links.mean_degree
+        popularity = (degrees_of(*links.sources_of(targets)) + more) / links.mean_degree
+        by_walk = len(links.targets) * nearness / (links.neighbours.degree[sources] + more)
         with_strangers = self.even // 2
         with_sources = self.even - with_strangers + self.hard * (popularity + by_walk)
         return with_strangers + activity * with_sources
-
-
-def _degrees(graph: Graph, rows: Tensor) -> Tensor:
-    return graph.indptr[rows + 1] - graph.indptr[rows]

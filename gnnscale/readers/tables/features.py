@@ -79,7 +79,7 @@ def check_for_label(proposal: Proposal, labels: Labels, options: FileOptions) ->
 def deciding_notes(proposal: Proposal, labels: Labels) -> list[str]:
     """A label may be cut from a number, as a sign is from a rating. It may also truly follow it."""
     rows = sampled(np.flatnonzero(labels.known))
-    notes = []
+    notes: list[str] = []
     for column in proposal if labels.kind == "classes" else ():
         if proposal[column] is Numbers and (written := spelling(column)) != "list":
             values = parse(column[rows], written or "point", "Correct the cell.")[:, 0]

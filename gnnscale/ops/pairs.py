@@ -1,5 +1,6 @@
 """Primitives about pairs of nodes. They run on the host, whichever device the model is on."""
 
+import functools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ HOST = torch.device("cpu")
 LONG_LIST = 256  # from which torch's top-k is the faster
 
 
+@functools.cache
 def _kernels() -> Any:
     from gnnscale.ops.cpu import pairs
 

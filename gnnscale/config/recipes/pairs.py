@@ -65,7 +65,7 @@ def _linear(survey: Survey) -> Network:
     keys = model_keys(
         "lightgcn",
         0.003 if is_wide else 0.01,
-        layers=3 if is_wide else 2,
+        layers=1 if is_wide else 2,
         hidden=256 if is_wide else 64,
         ids=False,
         projection=True,
@@ -134,6 +134,7 @@ def contenders(survey: Survey) -> Iterator[Settings]:
         "train.epochs": 2 * first["train.epochs"],
     }
     yield first | {"model.layers": first["model.layers"] + 1}
-    yield first | {"model.ids": not first.get("model.ids"), "model.projection": True}
+    if not (first.get("model.ids") and survey.features == "structure"):  # or they are all it has
+        yield first | {"model.ids": not first.get("model.ids"), "model.projection": True}
     if survey.task == "link" and not survey.is_bipartite:
         yield from (_trained(survey, kind(survey)) for kind in (_linear, _structural, _recommender))

@@ -19,3 +19,8 @@ class Note(UserWarning):
 
 class Caveat(str):
     """A reader's note that says what it left out, or could not check. It is shown as a warning."""
+
+
+def reworded(note: str, text: str) -> str:
+    """The text, which is a caveat if the note is."""
+    return Caveat(text) if isinstance(note, Caveat) else text

@@ -230,7 +230,7 @@ def test_a_full_batch_ordered_by_community_trains_alike(model, layers, monkeypat
 
 
 @given(st.lists(st.tuples(st.integers(1, 2**24), st.integers(0, 3)), max_size=30))
-def test_the_pool_never_hands_out_memory_in_use_or_holds_more_than_its_peak(requests):
+def test_the_pool_never_hands_out_memory_in_use_or_holds_much_more_than_its_peak(requests):
     pool = Pool(most_spare=2**30)
     held = {}
     for number, (size, slot) in enumerate(requests):

@@ -128,10 +128,14 @@ def test_nothing_is_learned_on_a_random_graph_even_of_the_training_edges(keys):
     generator = torch.Generator().manual_seed(0)
     linked = (torch.rand(1500, 1500, generator=generator) < 0.008).triu()
     data = dataset_on(graph_of(linked + linked.T), width=4)
-    keys += " task.hard_negatives=0"  # those can be told from edges, even here
     parts = parts_for(data, "task=link", "train.epochs=4", "task.metric=roc_auc", *keys.split())
     epochs = list(parts.loop.epochs())
-    by_chance = stats.entropy([1, 2])  # of an edge among two negatives
+    _, pairs = parts.learner.draw(parts.sampler.epoch(ops.Key.of(0))[0], ops.Key.of(0))
+    odds = torch.zeros(len(pairs)) if pairs.noise_odds is None else pairs.noise_odds
+    by_chance = min(
+        F.binary_cross_entropy_with_logits(score - odds, pairs.labels.float())
+        for score in torch.linspace(-3, 3, 121)
+    )
     assert epochs[-1].loss > by_chance - 0.02
     assert parts.task.objective.validate(parts.loop.test().test) == pytest.approx(0.5, abs=0.04)
 
@@ -166,9 +170,20 @@ def test_hard_negatives_put_the_best_candidates_in_order(public_data):
     assert usual > even + 0.03
 
 
-def test_hard_negatives_are_refused_where_they_cannot_be_drawn():
+@pytest.mark.parametrize("key", ["task.loss=softmax", "dataset.bipartite=true", "dataset.time=day"])
+def test_hard_negatives_are_refused_where_they_cannot_be_drawn(tmp_path, key):
+    rows = [(*pair, number) for number, pair in enumerate(random_pairs(400))]
+    path = write_table(tmp_path / "edges.csv", ["source", "target", "day"], rows)
+    keys = "task=link", "dataset=files", f"dataset.path={path}", "task.hard_negatives=1", key
     with pytest.raises(UserError, match=r"task\.hard_negatives is for task\.loss=binary"):
-        _ = parts_for(DATA, "task=link", "task.loss=softmax", "task.hard_negatives=1").learner
+        _ = run_for(*keys).task
+
+
+def test_a_batch_that_repeats_gets_other_negatives():
+    data = parts_for(DATA, "task=link").data
+    noise = Noise(data.links, 2, 1)
+    first, second = (noise.pairs(data.train.nodes, Draw(ops.Key.of(n))) for n in range(2))
+    assert (first == second).all(1).float().mean() < 0.05
 
 
 @given(st.integers(0, 99))
@@ -477,6 +492,8 @@ def test_a_typed_pyg_graph_needs_no_labels_for_links(tmp_path):
     graph = HeteroData()
     graph["user"].num_nodes = graph["film"].num_nodes = 60
     graph["user", "rates", "film"].edge_index = torch.tensor(random_pairs(400)).T.contiguous()
+    graph["user"].height = torch.ones(60)
     torch.save(graph, tmp_path / "graph.pt")
     data = run_for("task=link", "dataset=files", f"dataset.path={tmp_path / 'graph.pt'}").data
+    assert data.schema.caveats == ["user: arrays that have no role, and are not read: height"]
     assert data.links.is_bipartite and len(data.test)

@@ -165,6 +165,19 @@ def test_a_time_may_be_spelled_in_any_usual_way(tmp_path, spelling):
     assert plain.test.nodes.equal(other.test.nodes)
 
 
+def test_a_spreadsheets_count_of_days_is_the_time_if_it_is_named_a_date(tmp_path):
+    def counted(name, when, row):
+        return [*row[:2], 43_831 + when, *row[3:]]
+
+    tables = messages()
+    tables["edges"][0][2] = "Date sent"
+    plain, other = (
+        run_for("task=link", *SMALL, f"dataset.path={folder}").stored
+        for folder in (write(tmp_path / "a", tables), write(tmp_path / "b", tables, counted))
+    )
+    assert plain.graph.clock.edges.equal(other.graph.clock.edges)
+
+
 def test_an_ambiguous_day_and_month_is_a_question(tmp_path):
     def change(name, when, row):
         return [*row[:2], f"{when % 12 + 1}/{when // 12 + 1}/2020", *row[3:]]

@@ -10,7 +10,7 @@ from gnnscale.errors import Caveat, UserError
 from gnnscale.readers.names import some
 from gnnscale.readers.options import ReadOptions
 from gnnscale.readers.spec import Spec
-from gnnscale.store.labels import UNKNOWN_FLAG, UNREAD, Labels, Split
+from gnnscale.store.labels import UNKNOWN_FLAG, Labels, Split, unread
 
 
 def task_of(options: ReadOptions) -> str:
@@ -72,7 +72,7 @@ def as_trained(
         labels = read()
         labels = labels and _in_classes(labels, trained, notes)
     except UserError as error:
-        notes.append(Caveat(f"{UNREAD} ({error})"))
+        notes.append(unread(error))
         labels = None
     if labels is None:
         return None, None

@@ -14,7 +14,7 @@ import torch
 from torch_geometric.data import Data, HeteroData, feature_store, graph_store, storage
 from torch_geometric.data import data as plain
 
-from gnnscale.errors import UserError
+from gnnscale.errors import UserError, reworded
 from gnnscale.readers.arrays import (
     Arrays,
     read_edge_features,
@@ -164,7 +164,11 @@ def _read_typed(origin: str, graph: Any, options: ReadOptions, given: dict[str, 
             EdgePart(kind[0], kind[1], kind[2], chunks, _has_reverse(contents, kind), width)
         )
     raw = typed_graph(origin, parts, links, labelled, labels, split, options.directed)
-    notes = [f"{kind}: {note}" for kind, each in arrays.items() for note in each.described()]
+    notes = [
+        reworded(note, f"{kind}: {note}")
+        for kind, each in arrays.items()
+        for note in each.described()
+    ]
     return replace(raw, notes=notes, spec=spec.to_json())
 
 

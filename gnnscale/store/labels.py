@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnscale.core.schema import LabelKind
-from gnnscale.errors import UserError
+from gnnscale.errors import Caveat, UserError
 
 MOST_CLASSES = 50_000
 FEW_CODES = 20  # so few whole numbers are classes, whatever they are
@@ -198,3 +198,7 @@ def draw_fold(strata: np.ndarray, seed: int, fold: int, folds: int) -> Split:
 def _by_stratum(strata: np.ndarray, seed: int) -> np.ndarray:
     nodes = np.random.default_rng(seed).permutation(np.flatnonzero(strata >= 0))
     return nodes[strata[nodes].argsort(kind="stable")]
+
+
+def unread(error: UserError) -> Caveat:
+    return Caveat(f"{UNREAD} ({error})")

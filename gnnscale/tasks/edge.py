@@ -45,7 +45,7 @@ class EdgeTask(PairTask):
         self.set_up(schema, relation, head, head_width, hide)
 
     def dataset(self, stored: Dataset) -> Dataset:
-        relation = relation_named(stored, self.relation)
+        relation = relation_named(stored.schema, self.relation)
         if self.predicts:
             return HoldOut(relation, keeps_all=True, fold=self.fold)(stored)
         if stored.train.nodes.ndim != 2:

@@ -33,23 +33,22 @@ from gnnscale.transforms.holdout import HoldOut, by_source, check_splittable
 from gnnscale.transforms.relations import ends_of, keys_of, relation_named
 
 
-def _is_bipartite(stored: Dataset, name: Name | None) -> bool:
-    types = stored.schema.types
-    relation = types and types.relations[relation_named(stored, name)]
+def _is_bipartite(schema: Schema, name: str | None) -> bool:
+    relation = schema.types and schema.types.relations[relation_named(schema, name)]
     return bool(relation and relation.source != relation.destination)
 
 
 def _metric(stored: Dataset, options: Options) -> str:
-    has_lists = _is_bipartite(stored, options["relation"]) and not options["negatives"]
+    has_lists = _is_bipartite(stored.schema, options["relation"]) and not options["negatives"]
     return "recall@20" if has_lists else "mrr"
 
 
-def _can_be_hard(stored: Dataset, relation: Name | None, is_binary: bool) -> bool:
-    return is_binary and not stored.schema.timeline and not _is_bipartite(stored, relation)
+def _can_be_hard(schema: Schema, relation: str | None, loss: str) -> bool:
+    return loss == "binary" and not schema.timeline and not _is_bipartite(schema, relation)
 
 
 def _hard_negatives(stored: Dataset, options: Options) -> int:
-    can_be_hard = _can_be_hard(stored, options["relation"], options["loss"] == "binary")
+    can_be_hard = _can_be_hard(stored.schema, options["relation"], options["loss"])
     return int(can_be_hard and options["head"] == "common")
 
 
@@ -98,6 +97,11 @@ class LinkTask(PairTask):
                 "Use mrr or hits@K, or remove the negatives."
             )
         self.set_up(schema, relation, head, head_width, hide)
+        if hard_negatives and not _can_be_hard(schema, self.relation, loss):
+            raise UserError(
+                "task.hard_negatives is for task.loss=binary, between nodes of one kind and with "
+                "no times. Remove it."
+            )
         self.objective = Ranking(metric, has_lists=not negatives)
         self.by_cosine = cosine
         self.has_baselines = baselines
@@ -120,7 +124,7 @@ class LinkTask(PairTask):
         }
 
     def dataset(self, stored: Dataset) -> Dataset:
-        relation = relation_named(stored, self.relation)
+        relation = relation_named(stored.schema, self.relation)
         stored = replace(stored, schema=replace(stored.schema, classes=[], label_scale=None))
         if self.predicts:
             return HoldOut(relation, keeps_all=True)(stored)
@@ -131,11 +135,6 @@ class LinkTask(PairTask):
 
     def attach(self, data: Dataset, allocate: Allocate) -> None:
         super().attach(data, allocate)
-        if self.hard_negatives and not _can_be_hard(data, self.relation, self.is_binary):
-            raise UserError(
-                "task.hard_negatives is for task.loss=binary, between nodes of one kind and with "
-                "no times. Remove it."
-            )
         if not self.predicts:
             self._hold_out(data, self.negatives_file)
 

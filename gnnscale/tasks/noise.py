@@ -48,27 +48,29 @@ class Noise:
         ]
         for turn in range(self.hard):
             near = ops.walk(links.neighbours, sources, 2, draw.key.to(ops.HOST).fold(turn))[-1]
-            ends += [(sources, targets.roll(turn + 1)), (sources, near)]
+            popular = targets[torch.randperm(len(targets), generator=draw.generator)]
+            ends += [(sources, popular), (sources, near)]
         return torch.cat([torch.stack(each, 1) for each in ends])
 
     def log_odds(self, pairs: Tensor, is_message: Tensor) -> Tensor:
         """How much likelier each pair is to be drawn than if both its ends were drawn evenly.
 
         Taken off its score, that lets a model learn the chance of an edge, and not that of the
-        drawing (Gutmann and Hyvarinen, 2010). A pair is judged without its own edge.
+        drawing (Gutmann and Hyvarinen, 2010). Every pair's ends count it among their edges, so
+        that the odds do not give an edge away, and are never 0.
         """
         nearness = ops.overlaps(self.links.neighbours, pairs)[1]
         ways = (pairs, pairs.flip(1)) if self.links.is_undirected else (pairs,)
         odds = torch.stack([self._odds(each, 1 - is_message.float(), nearness) for each in ways])
         return torch.log(odds.mean(0) / self.even)
 
-    def _odds(self, pairs: Tensor, more: Tensor, nearness: Tensor) -> Tensor:
+    def _odds(self, pairs: Tensor, lacking: Tensor, nearness: Tensor) -> Tensor:
         """A walk of two steps gets there by the resource allocation index over the degree."""
         links = self.links
         sources, targets = pairs.T
-        activity = (degrees_of(*links.targets_of(sources)) + more) / links.mean_degree
-        popularity = (degrees_of(*links.sources_of(targets)) + more) / links.mean_degree
-        by_walk = len(links.targets) * nearness / (links.neighbours.degree[sources] + more)
+        activity = (degrees_of(*links.targets_of(sources)) + lacking) / links.mean_degree
+        popularity = (degrees_of(*links.sources_of(targets)) + lacking) / links.mean_degree
+        by_walk = len(links.targets) * nearness / (links.neighbours.degree[sources] + lacking)
         with_strangers = self.even // 2
         with_sources = self.even - with_strangers + self.hard * (popularity + by_walk)
         return with_strangers + activity * with_sources

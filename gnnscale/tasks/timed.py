@@ -28,7 +28,7 @@ class TimedPairTask(PairTask):
 
     def dataset(self, stored: Dataset) -> Dataset:
         graph = stored.graph
-        relation = relation_named(stored, self.relation)
+        relation = relation_named(stored.schema, self.relation)
         types, reverse = with_twin(stored, relation)
         assert types is not None
         ends = map(types.nodes_of, types.relations[relation][::2])

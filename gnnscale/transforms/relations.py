@@ -7,7 +7,7 @@ import numpy as np
 
 from gnnscale.core.dataset import Dataset
 from gnnscale.core.graph import Graph
-from gnnscale.core.schema import Relation, Types
+from gnnscale.core.schema import Relation, Schema, Types
 from gnnscale.errors import UserError
 from gnnscale.store.adjacency import edges_of, read_adjacency, write_adjacency
 from gnnscale.store.cache import derived
@@ -32,9 +32,9 @@ class Undirected:
         return read_adjacency(derived(store, self, "Listing neighbours", build), symmetric=True)
 
 
-def relation_named(stored: Dataset, name: str | None) -> int:
+def relation_named(schema: Schema, name: str | None) -> int:
     """By default the one whose table has the split or the labels, or the only one."""
-    types = stored.schema.types
+    types = schema.types
     if types is None:
         if name is not None:
             raise UserError("task.relation is for a typed graph, and this is plain. Remove it.")
@@ -43,7 +43,7 @@ def relation_named(stored: Dataset, name: str | None) -> int:
     own = [
         number for number, each in enumerate(types.relations) if not each.name.startswith("rev_")
     ]
-    given = stored.schema.split_relation
+    given = schema.split_relation
     if name is None:
         found = own if given is None else [given]
     else:

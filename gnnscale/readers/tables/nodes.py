@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnscale.errors import Caveat, UserError
+from gnnscale.errors import Caveat, UserError, reworded
 from gnnscale.readers.names import plain, position, some
 from gnnscale.readers.options import FileOptions, listed
 from gnnscale.readers.spec import Spec
@@ -204,8 +204,7 @@ class Nodes:
         ]
 
     def describe_roles(self) -> list[str]:
-        """A role that is a caveat makes its line one."""
-        return [type(role)(f"  {role}: {some(names)}") for role, names in self.roles.items()]
+        return [reworded(role, f"  {role}: {some(names)}") for role, names in self.roles.items()]
 
     def describe(self) -> list[str]:
         if self.table is None:

@@ -17,7 +17,7 @@ from gnnscale.readers.tables.nodes import Nodes
 from gnnscale.readers.tables.splits import holds_split
 from gnnscale.readers.tables.targets import padded, read_targets
 from gnnscale.readers.tables.timing import Timing
-from gnnscale.store.labels import UNREAD
+from gnnscale.store.labels import unread
 from gnnscale.store.source import Sets
 
 
@@ -36,7 +36,7 @@ def read_sets(nodes: Nodes, files: GraphFiles, options: FileOptions, spec: Spec)
     except UserError as error:
         if not options.trained_on:
             raise
-        nodes.remarks.append(f"{UNREAD} ({error})")
+        nodes.remarks.append(unread(error))
     else:
         labels, split = read_targets(table, files.splits, Timing(options, spec))
         labels = labels and padded(labels, count)

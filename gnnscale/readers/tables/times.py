@@ -42,7 +42,8 @@ def form_of(column: Column, is_among_dates: bool | None = None) -> str | None:
     has_months = np.isin(days // 100 % 100, range(1, 13)).all() and (days % 100 < 32).all()
     if has_months and 1.8e7 < days.min() <= days.max() < 2.2e7:
         return "digits"
-    if is_among_dates and LIKELY_SERIALS[0] < low <= high < LIKELY_SERIALS[1]:
+    may_be_serial = is_among_dates or (is_among_dates is None and "date" in words(column.name))
+    if may_be_serial and LIKELY_SERIALS[0] < low <= high < LIKELY_SERIALS[1]:
         return "serial"
     first, last = LIKELY_SECONDS
     fitting = (name for name, n in PER_SECOND.items() if first * n < low and high < last * n)

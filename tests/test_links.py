@@ -241,6 +241,12 @@ def test_scores_are_those_of_a_dense_ranking(directed, head):
     assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=2e-3)
 
 
+def test_the_baselines_lose_no_edge_that_a_model_sets_apart():
+    usual, apart = (parts_for(DATA, "task=link", key) for key in ("model=gcn", "model=sgc"))
+    assert usual.network and apart.network and apart.data.links.edges < usual.data.links.edges
+    assert apart.task.baselines(apart.data) == usual.task.baselines(usual.data)
+
+
 def test_common_neighbours_have_their_published_rank(public_data):
     folder = public_data / "citeseer_links"
     keys = (

@@ -55,6 +55,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, settings, number):
     stop(process, number, seed=len(settings[0]))
     if number != signal.SIGKILL:
         assert (process.returncode, cli.result("stopped")["status"]) == (130, "interrupted")
+    assert "has not finished" in cli("predict", "stopped").stdout
     assert "Resuming" in cli("resume", "stopped").stdout
     assert cli.result("stopped")["test"] == cli.train(*LONG, *settings)["test"]
     assert_same_run(cli.folder / "stopped", cli.folder / "run")

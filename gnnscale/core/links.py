@@ -46,6 +46,11 @@ class Links:
         every = torch.arange(self.targets.start, self.targets.stop)
         return float(degrees_of(*self.sources_of(every)).double().mean())
 
+    @property
+    def edges(self) -> int:
+        """Those that carry messages. An undirected one counts once."""
+        return round(self.mean_degree * len(self.targets) / (1 + self.is_undirected))
+
     def targets_of(self, sources: Tensor) -> tuple[Graph, Tensor]:
         """A graph, and the rows of it that list these sources' targets in `messages`."""
         return self._rows(sources, self.reverse)

@@ -74,7 +74,7 @@ def describe_links(data: Dataset) -> None:
     assert data.links is not None
     types = data.schema.types
     relation = f" of {types.title(types.relations[data.links.relation])}" if types else ""
-    carrying = "the earlier ones" if data.graph.clock else f"{data.links.neighbours.edges // 2:,}"
+    carrying = "the earlier ones" if data.graph.clock else f"{data.links.edges:,}"
     say(
         f"  edges{relation}: {carrying} carry messages; the examples are "
         f"{len(data.train):,} train, {len(data.val):,} val, {len(data.test):,} test"

@@ -162,7 +162,7 @@ class Training:
         listed = ", ".join(f"{key} {value}" for key, value in settings.items())
         say(f"{model} with {sampler}: {listed}; steps an epoch: {parts.steps_per_epoch:,}", "bold")
         if edge_width_of(parts.data.schema) and not parts.network.reads_edge_features:
-            say(f"{model} does not read the edges' features here; see model.edge_features")
+            warn(f"{model} does not read the edges' features here; see model.edge_features", None)
         labels = parts.data.val.labels
         if (
             isinstance(parts.task.objective, Classification)

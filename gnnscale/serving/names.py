@@ -46,7 +46,9 @@ class Named:
             rows = rows[1:]
         if not len(rows) or rows.min() < 0:
             unknown = "It lists no id"
-            if len(rows):
+            if len(rows) and is_file:
+                unknown = f"{listing} has '{wanted[rows.argmin()]}', which is no {self.kind}'s id"
+            elif len(rows):
                 unknown = f"'{wanted[rows.argmin()]}' is neither a {self.kind}'s id nor a file"
             raise UserError(f"--nodes: {unknown}. Give ids as they are in the graph's tables.")
         return np.array(list(dict.fromkeys(rows.tolist())), np.int32) + np.int32(self.span.start)

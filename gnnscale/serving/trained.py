@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import cast
 
@@ -16,7 +17,7 @@ from gnnscale.jobs.summary import describe
 from gnnscale.runs import checkpoint
 from gnnscale.runs.folder import read_file
 from gnnscale.runs.upgrade import upgraded_weights
-from gnnscale.runtime.console import quietly
+from gnnscale.runtime.console import quietly, warn
 from gnnscale.runtime.memory import Memory
 from gnnscale.serving.names import Names
 from gnnscale.serving.request import Request
@@ -56,6 +57,9 @@ class Trained:
         trained = self.schema
         weights = checkpoint.load(folder.best)
         describe(parts.config.dataset.name, parts.stored, self.subject)
+        with suppress(UserError):  # the weights serve without a result
+            if (result := folder.read_result()) and result.status != "finished":
+                warn(f"{folder.path} has not finished, so these are its best weights so far.")
         structural = parts.plan.augmentation.structural_kind(parts.stored, trained)
         check_transfer(parts.stored, structural, trained)
         given = parts.stored.schema

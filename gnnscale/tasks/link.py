@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from gnnscale import ops
 from gnnscale.core.dataset import Dataset, Examples
-from gnnscale.core.links import TEST, TRAIN, VAL
+from gnnscale.core.links import TEST, TRAIN, VAL, Links
 from gnnscale.core.options import Auto, Count, Name, Options, Positive, Seed, Share, whole
 from gnnscale.core.schema import Schema
 from gnnscale.errors import UserError
@@ -129,7 +130,9 @@ class LinkTask(PairTask):
         if self.predicts:
             return HoldOut(relation, keeps_all=True)(stored)
         apart_share = APART_SHARE if self.learns_apart else 0.0
-        data = HoldOut(relation, *self.shares, self.split_seed, apart_share)(stored)
+        hold_out = partial(HoldOut, relation, *self.shares, self.split_seed)
+        data = hold_out(apart_share)(stored)
+        self.with_all_training_edges = partial(hold_out(0.0), stored)
         check_splittable(data)
         return replace(data, val=numbered(data.val, VAL), test=numbered(data.test, TEST))
 
@@ -150,7 +153,7 @@ class LinkTask(PairTask):
         if not is_new.any():
             raise UserError("Every one of --pairs is an edge of the graph already. List new ones.")
         if not is_new.all():
-            warn(f"{int((~is_new).sum()):,} of the pairs are edges already, and are left out.")
+            warn(f"left out: {int((~is_new).sum()):,} pairs that are edges already, or self-loops")
         pairs = pairs[is_new][torch.randperm(int(is_new.sum()), generator=torch.Generator())]
         rows = torch.cat([pairs, torch.full_like(pairs[:, :1], TEST)], 1)
         links.apart = by_source(rows, links.messages.nodes, links.is_undirected)
@@ -261,8 +264,11 @@ class LinkTask(PairTask):
         return held_out.ranking_only(count, val), count == held_out.ranked[VAL]
 
     def baselines(self, data: Dataset) -> dict[str, float | None]:
+        """They count every training edge, even where the model had some set apart."""
         scores = {}
-        for name, scorer in heuristics(self.links).items():
+        is_short = self.learns_apart and not self.predicts
+        links = cast(Links, self.with_all_training_edges().links) if is_short else self.links
+        for name, scorer in heuristics(links).items():
             columns = self.held_out.columns(scorer, data.test)
             judged = Judged(columns, cast(Tensor, data.test.labels), 0)
             scores[name] = self.objective.score(self.objective.metric, judged, None)

@@ -64,7 +64,7 @@ def _inherit(nodes: Nodes, keys: list[tuple[KeyEdges, Nodes]], timing: Timing) -
     if not is_event and nodes.rows > origin.rows:
         nodes.remarks.append(
             Caveat(
-                f"  WARNING: it has no time of its own, so all its rows for one of {origin.kind} "
+                f"  WARNING: it has no time of its own, so all its rows for a row of {origin.kind} "
                 "are seen at once"
             )
         )

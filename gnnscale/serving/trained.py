@@ -58,7 +58,8 @@ class Trained:
         weights = checkpoint.load(folder.best)
         describe(parts.config.dataset.name, parts.stored, self.subject)
         with suppress(UserError):  # the weights serve without a result
-            if (result := folder.read_result()) and result.status != "finished":
+            result = folder.read_result()  # a killed run has none
+            if result.status != "finished" if result else folder.state.exists():
                 warn(f"{folder.path} has not finished, so these are its best weights so far.")
         structural = parts.plan.augmentation.structural_kind(parts.stored, trained)
         check_transfer(parts.stored, structural, trained)

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import math
 import platform
 from collections.abc import Callable
 from contextlib import closing
@@ -260,6 +261,8 @@ class Training:
         result.test = result.test_scores[objective.metric]
         result.test_by_class = objective.by_class(test, decision)
         result.task |= objective.settings(decision) | parts.task.settings()
+        if (ranked := result.task.get("ranked_test_edges", math.inf)) < len(parts.data.test):
+            say(f"Only a sample of {ranked:,} test edges is ranked among all the candidates.")
         result.findings = parts.network.findings()
         if self.ranks.count > 1:
             self.result.peak_memory_mib.ranks = self.ranks.gather(self.meter.summary())

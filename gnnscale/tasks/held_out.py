@@ -18,6 +18,7 @@ from gnnscale.tasks.scorers import Scorer
 DOT_SCORES = 2**31, 2**27
 MLP_SCORES = 2**27, 2**22
 FEWEST_RANKED = 100  # edges
+FEWEST_TESTED = 400  # a low MRR hangs on the few that rank near the top
 NEVER_RANKED = 2**31 - 1  # as a place in a split
 
 
@@ -86,7 +87,8 @@ class HeldOut:
         most_sources = most_scores // len(self.links.targets)
         if self.has_own_negatives or len(sources) <= most_sources:
             return len(edges)
-        return min(len(edges), max(most_sources // self._ways, FEWEST_RANKED))
+        fewest = FEWEST_TESTED if split == TEST else FEWEST_RANKED
+        return min(len(edges), max(most_sources // self._ways, fewest))
 
     @property
     def _ways(self) -> int:

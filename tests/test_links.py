@@ -155,7 +155,8 @@ def test_negatives_are_drawn_as_often_as_their_odds_say(directed, even, hard):
     counts = counts if directed else (counts + counts.T) / 2
     pairs = torch.cartesian_prod(torch.arange(40), torch.arange(40)).int()
     pairs = pairs[(links.neighbours.degree[pairs] > 0).all(1)]
-    odds = noise.log_odds(pairs, torch.ones(len(pairs), dtype=torch.bool)).exp()
+    overlaps = ops.overlaps(links.neighbours, pairs)
+    odds = noise.log_odds(pairs, torch.ones(len(pairs), dtype=torch.bool), overlaps).exp()
     expected = odds * even * len(edges) / 40**2
     assert ((counts[*pairs.T] - expected).abs() <= 5 * expected.sqrt()).all()
 

@@ -41,15 +41,15 @@ class Links:
         return self.sources != self.targets
 
     @cached_property
-    def mean_degree(self) -> float:
-        """How many sources a target has in `messages`."""
-        every = torch.arange(self.targets.start, self.targets.stop)
-        return float(degrees_of(*self.sources_of(every)).double().mean())
-
-    @property
     def edges(self) -> int:
         """Those that carry messages. An undirected one counts once."""
-        return round(self.mean_degree * len(self.targets) / (1 + self.is_undirected))
+        every = torch.arange(self.targets.start, self.targets.stop)
+        return int(degrees_of(*self.sources_of(every)).sum()) // (1 + self.is_undirected)
+
+    @property
+    def mean_degree(self) -> float:
+        """How many sources a target has in `messages`."""
+        return self.edges * (1 + self.is_undirected) / len(self.targets)
 
     def targets_of(self, sources: Tensor) -> tuple[Graph, Tensor]:
         """A graph, and the rows of it that list these sources' targets in `messages`."""

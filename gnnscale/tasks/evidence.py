@@ -37,7 +37,9 @@ class Evidence:
         self.balls = ops.Balls(self.graph)
         self.hops = hops
 
-    def of_pairs(self, pairs: Tensor, like: Tensor | None = None) -> Tensor:
+    def of_pairs(
+        self, pairs: Tensor, like: Tensor | None = None, overlaps: Tensor | None = None
+    ) -> Tensor:
         """Each source is measured as in the pair that `like` numbers. Or else an edge's, which goes
         without that edge, would stand out among its candidates'.
         """
@@ -47,7 +49,9 @@ class Evidence:
         if like is not None:
             degrees[:, 0] = degrees[like, 0]
             sizes[0] = sizes[0][like]
-        return self._columns(ops.overlaps(self.graph, pairs), closeness, [*degrees.T], sizes)
+        if overlaps is None:
+            overlaps = ops.overlaps(self.graph, pairs)
+        return self._columns(overlaps, closeness, [*degrees.T], sizes)
 
     def of_rows(self, sources: Tensor) -> Tensor:
         """For each source with each target that it has no edge to."""

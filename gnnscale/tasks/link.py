@@ -129,10 +129,9 @@ class LinkTask(PairTask):
         stored = replace(stored, schema=replace(stored.schema, classes=[], label_scale=None))
         if self.predicts:
             return HoldOut(relation, keeps_all=True)(stored)
-        apart_share = APART_SHARE if self.learns_apart else 0.0
-        hold_out = partial(HoldOut, relation, *self.shares, self.split_seed)
-        data = hold_out(apart_share)(stored)
-        self.with_all_training_edges = partial(hold_out(0.0), stored)
+        hold_out = HoldOut(relation, *self.shares, self.split_seed)
+        self.with_all_training_edges = partial(hold_out, stored)
+        data = replace(hold_out, apart_share=APART_SHARE if self.learns_apart else 0.0)(stored)
         check_splittable(data)
         return replace(data, val=numbered(data.val, VAL), test=numbered(data.test, TEST))
 
@@ -181,8 +180,12 @@ class LinkTask(PairTask):
         negatives = noise.pairs(edges, draw)
         pairs = torch.cat([edges, negatives[~self._are_trained_on(negatives)]])
         labels = torch.arange(len(pairs)) < len(edges)
-        odds = noise.log_odds(pairs, labels & (not self.learns_apart)) if hard else None
-        return Pairs(pairs, labels, edges=edges, evidence=self.evidence_of(pairs), noise_odds=odds)
+        odds = overlaps = None
+        if hard:
+            overlaps = ops.overlaps(links.neighbours, pairs)
+            odds = noise.log_odds(pairs, labels & (not self.learns_apart), overlaps)
+        evidence = self.evidence_of(pairs, overlaps)
+        return Pairs(pairs, labels, edges=edges, evidence=evidence, noise_odds=odds)
 
     def _with_candidates(self, edges: Tensor, draw: Draw) -> Pairs:
         """The batch's own targets are as popular as the right answers, and so are harder."""

@@ -52,14 +52,14 @@ class Noise:
             ends += [(sources, popular), (sources, near)]
         return torch.cat([torch.stack(each, 1) for each in ends])
 
-    def log_odds(self, pairs: Tensor, is_message: Tensor) -> Tensor:
+    def log_odds(self, pairs: Tensor, is_message: Tensor, overlaps: Tensor) -> Tensor:
         """How much likelier each pair is to be drawn than if both its ends were drawn evenly.
 
         Taken off its score, that lets a model learn the chance of an edge, and not that of the
         drawing (Gutmann and Hyvarinen, 2010). Every pair's ends count it among their edges, so
         that the odds do not give an edge away, and are never 0.
         """
-        nearness = ops.overlaps(self.links.neighbours, pairs)[1]
+        _, nearness = overlaps
         ways = (pairs, pairs.flip(1)) if self.links.is_undirected else (pairs,)
         odds = torch.stack([self._odds(each, 1 - is_message.float(), nearness) for each in ways])
         return torch.log(odds.mean(0) / self.even)

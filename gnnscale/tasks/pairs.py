@@ -162,8 +162,8 @@ class PairTask(Task):
     def outputs(self, head: Head, encode: Encode, examples: Examples) -> Iterator[Tensor]:
         return self.pair_outputs(head, encode, examples)
 
-    def evidence_of(self, pairs: Tensor) -> Tensor | None:
-        return self.evidence.of_pairs(pairs) if self.evidence else None
+    def evidence_of(self, pairs: Tensor, overlaps: Tensor | None = None) -> Tensor | None:
+        return self.evidence.of_pairs(pairs, overlaps=overlaps) if self.evidence else None
 
     @property
     def _must_hide(self) -> bool:

@@ -43,7 +43,7 @@ class Labelled:
     def of_rows(self) -> Labels | None:
         return self.labels and self.labels.first(self.nodes.rows) if self.is_by_row else None
 
-    @property
+    @cached_property
     def training_times(self) -> np.ndarray:
         time, split = self.timed and self.timed[1], self.split
         if self.rows:
